@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint browser bench
+
+run: .venv/run.stamp
+	@exec $(BIN)/lastlook serve $(ARGS)
+
+test: lint browser
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/test.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A browser on PATH, else Debian's where we may install it, else Playwright's own.
+browser: .venv/test.stamp
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+	|| $(BIN)/playwright install chromium
+
+bench: .venv/test.stamp browser
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/run.stamp: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -c constraints.txt -e ".[chem]"
+	@touch $@
+
+.venv/test.stamp: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -c constraints.txt -e ".[chem,dask,dev]"
+	@touch $@ .venv/run.stamp

@@ -1,0 +1,1 @@
+"""What a user can do, written once. Pages and API both call these."""

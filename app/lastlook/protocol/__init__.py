@@ -1,0 +1,1 @@
+"""Pure rules: settings, splits, preprocessing, stopping, metrics and intervals."""

@@ -1,0 +1,18 @@
+"""The words that every other rule is written in.
+
+Targets are class indices (int64) or values in the target's own units (float64). Predictions are
+probabilities shaped (rows, classes), also for two classes, or values shaped (rows,). With two classes,
+index 1 is the positive one.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Task: TypeAlias = Literal["classification", "regression"]
+Kind: TypeAlias = Literal["number", "category", "date", "text", "smiles"]
+Family: TypeAlias = Literal["mlp", "linear", "boosting"]
+MetricName: TypeAlias = Literal["log_loss", "accuracy", "balanced_accuracy", "roc_auc", "rmse", "mae", "r2"]
+SplitMethod: TypeAlias = Literal["random", "ordered", "group", "time", "scaffold", "column"]
+MoleculeFeatures: TypeAlias = Literal["descriptors", "morgan"]

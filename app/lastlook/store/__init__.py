@@ -1,0 +1,1 @@
+"""The workspace: database, job queue, stored files and the locked test rows."""

@@ -1,0 +1,1 @@
+"""Pages, API, event streams and request guards."""

@@ -1,0 +1,1 @@
+"""The background worker, and the only package that imports torch."""

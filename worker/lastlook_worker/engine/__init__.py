@@ -1,0 +1,1 @@
+"""Arrays in, state and curves out. No database, no HTTP."""

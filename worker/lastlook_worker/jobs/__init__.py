@@ -1,0 +1,1 @@
+"""The kinds of job that a worker takes from the queue."""
