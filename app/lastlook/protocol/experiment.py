@@ -1,0 +1,111 @@
+"""What a user asks of an experiment, and what is then fixed for its whole life."""
+
+from pydantic import BaseModel, ConfigDict
+
+from lastlook.protocol.settings import Strict, setting
+from lastlook.protocol.task import Kind, MetricName, MoleculeFeatures, SplitMethod, Task
+
+MAX_FOLDS = 20
+MAX_REPEATS = 10
+
+# The first metric of each task is its default.
+TASK_METRICS: dict[Task, tuple[MetricName, ...]] = {
+    "classification": ("log_loss", "accuracy", "balanced_accuracy", "roc_auc"),
+    "regression": ("rmse", "mae", "r2"),
+}
+
+
+class SplitSpec(Strict):
+    """How rows are dealt to the training, validation and test sets."""
+
+    method: SplitMethod = setting(
+        "random",
+        "Split",
+        "Random, in file order, by group, by time, by molecular scaffold, or as a column names each row's set.",
+    )
+    seed: int = setting(
+        42, "Split seed", "Another seed gives other test rows.", expert=True, ge=0, le=2**32 - 1
+    )
+    column: str | None = setting(
+        None, "Split column", "The column that holds the group, time, SMILES or set of each row."
+    )
+    validation_share: float = setting(
+        0.2, "Validation share", "The share of rows that choose between models.", expert=True, gt=0, lt=1
+    )
+    test_share: float = setting(
+        0.2, "Test share", "The share of rows that stay locked until the end.", expert=True, gt=0, lt=1
+    )
+
+    @property
+    def in_order(self) -> bool:
+        """Whether training rows come before validation rows, and those before test rows."""
+        return self.method in ("time", "ordered")
+
+
+class ExperimentSpec(Strict):
+    """A request for an experiment. What is left unset is decided from the table."""
+
+    target: str = setting(..., "Target", "The column to predict.")
+    task: Task | None = setting(
+        None, "Task", "Classification predicts a class and regression a number. Guessed from the target."
+    )
+    positive_class: str | bool | int | float | None = setting(
+        None, "Positive class", "With two classes, the one to detect."
+    )
+    exclude: list[str] = setting([], "Leave out", "Columns that the models must not see.")
+    include: list[str] = setting(
+        [], "Put back", "Columns to use although they look like identifiers, free text or constants."
+    )
+    metric: MetricName | None = setting(
+        None, "Selection metric", "Ranks runs on the validation rows. Log loss or RMSE by default."
+    )
+    split: SplitSpec | None = setting(
+        None, "Split", "By default, the split that these rows had before, or else a random one."
+    )
+    folds: int = setting(
+        1,
+        "Folds",
+        "1 keeps one validation set. More cross-validates on the training and validation rows together.",
+        ge=1,
+        le=MAX_FOLDS,
+    )
+    repeats: int = setting(
+        1,
+        "Repeats",
+        "How often cross-validation is repeated with new folds.",
+        expert=True,
+        ge=1,
+        le=MAX_REPEATS,
+    )
+    molecules: MoleculeFeatures = setting(
+        "descriptors",
+        "Molecule features",
+        "What a SMILES column becomes: descriptors or Morgan fingerprints.",
+    )
+    fresh_test: bool = setting(
+        False, "Fresh test set", "Draw the test rows only from rows that no earlier experiment had."
+    )
+
+
+class Finding(BaseModel):
+    """Something about the table that the user should know before the first run."""
+
+    kind: str
+    columns: list[str]
+    message: str
+
+
+class Schema(BaseModel):
+    """An experiment with nothing left to decide. With two classes, index 1 is the positive one."""
+
+    model_config = ConfigDict(frozen=True)
+
+    target: str
+    task: Task
+    classes: list[str]
+    features: dict[str, Kind]
+    molecules: MoleculeFeatures
+    metric: MetricName
+    split: SplitSpec
+    folds: int
+    repeats: int
