@@ -1,0 +1,62 @@
+"""Any metric as a sum over rows, to first order, so that one kind of interval serves them all."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lastlook.protocol import metrics
+from lastlook.protocol.task import Array, MetricName
+
+
+class Influence(NamedTuple):
+    rows: Array
+    """How far each row pulls the score. They sum to zero."""
+    unseen: float = 0.0
+    """The pull of a mistake that these rows may lack by luck."""
+
+
+def influence(name: MetricName, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+    """`value` is the prediction's score, which must be defined."""
+    n = len(y)
+    prediction = np.asarray(prediction, np.float64)
+    match name:
+        case "log_loss":
+            # A label given a chance of 1 in n is about the rarest that n rows can be expected to show.
+            return Influence((metrics.log_losses(y, prediction) - value) / n, math.log(n) / n)
+        case "accuracy":
+            return Influence(((metrics.decide(prediction, threshold) == y) - value) / n, -value / n)
+        case "balanced_accuracy":
+            right = metrics.decide(prediction, threshold) == y
+            _, member, sizes = np.unique(y, return_inverse=True, return_counts=True)
+            recalls = np.bincount(member, right) / sizes
+            weights = 1 / (sizes * len(sizes))
+            return Influence((right - recalls[member]) * weights[member], -(recalls * weights).max())
+        case "roc_auc":
+            classes = metrics.ranked_classes(y, prediction.shape[1])
+            rows = sum((_ranking(y == c, prediction[:, c]) for c in classes), np.zeros(n))
+            sizes = np.bincount(y + 1)[1:][classes]
+            fewest = min(sizes.min(), n - sizes.max())
+            # The mistake is a row of the rarest class, ranked by chance.
+            return Influence(rows / len(classes), (0.5 - value) / (fewest * len(classes)))
+        case "rmse":
+            return Influence((np.square((y - prediction) / (value or 1)) - 1) * (value / (2 * n)))
+        case "mae":
+            return Influence((np.abs(y - prediction) - value) / n)
+        case "r2":
+            centred = y - metrics.mean(y)
+            spread = metrics.root_mean_square(centred)
+            unexplained = np.square((y - prediction) / spread)
+            return Influence(((1 - value) * np.square(centred / spread) - unexplained) / n)
+
+
+def _ranking(inside: Array, probability: Array) -> Array:
+    """DeLong's placements: each row's share of rightly ordered pairs, less the mean share."""
+    order = probability.argsort()
+    members, others = order[inside[order]], order[~inside[order]]
+    wins = metrics.outranked(probability[members], probability[others])
+    losses = metrics.outranked(probability[others], probability[members])
+    rows = np.empty(len(inside))
+    rows[members] = (wins - wins.mean()) / len(members)
+    rows[others] = (losses.mean() - losses) / len(others)
+    return rows
