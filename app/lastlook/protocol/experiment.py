@@ -21,7 +21,7 @@ class SplitSpec(Strict):
     method: SplitMethod = setting(
         "random",
         "Split",
-        "Random, in file order, by group, by time, by molecular scaffold, or as a column names each row's set.",
+        "Random, in file order, by group, by time, by molecular scaffold, or as a column says.",
     )
     seed: int = setting(
         42, "Split seed", "Another seed gives other test rows.", expert=True, ge=0, le=2**32 - 1

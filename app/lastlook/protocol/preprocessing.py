@@ -1,0 +1,240 @@
+"""Feature columns in, a finite float32 matrix out. Everything here is learned from training rows.
+
+The fitted form is plain data: one record a column, in the order of the matrix.
+"""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, Field
+
+from lastlook.protocol.task import Array
+
+MAX_LEVELS = 64
+MIN_LEVELS = 8
+ONE_HOT_CELLS = 100_000_000  # Long tables get fewer levels a column, so that the matrix fits in memory.
+BLOCK_CELLS = 500_000
+
+LARGEST = 1e300  # Leaves room to add and subtract without overflow.
+WILD = 20  # A value is wild this many times further from the median than 95% of the others.
+MARGIN = 2  # The bounds lie this many training ranges beyond the training range.
+
+MICROSECONDS_A_DAY = 86_400e6
+# The day, the week and the year, in days, each with the number of its harmonics.
+CYCLES = {1.0: 3, 7.0: 3, 365.2425: 2}
+
+
+class Scaled(BaseModel):
+    """`(clip(value or fill, low, high) - centre) / scale`, then a 0/1 for missing if `indicator`."""
+
+    name: str
+    fill: float
+    low: float
+    high: float
+    centre: float
+    scale: float
+    indicator: bool
+
+
+class NumberColumn(Scaled):
+    kind: Literal["number"] = "number"
+
+    @property
+    def width(self) -> int:
+        return 1 + self.indicator
+
+
+class DateColumn(Scaled):
+    """Days since 1970 as a number, then `sin` and `cos` of `2π days / period` for each period.
+
+    The cycles read the filled days before they are clipped.
+    """
+
+    kind: Literal["date"] = "date"
+    periods: list[float]
+
+    @property
+    def width(self) -> int:
+        return 1 + self.indicator + 2 * len(self.periods)
+
+
+class CategoryColumn(BaseModel):
+    """A 0/1 for each level, then one for any other value if `other`, then one for missing if `indicator`."""
+
+    kind: Literal["category"] = "category"
+    name: str
+    levels: list[str]
+    other: bool
+    indicator: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + self.other + self.indicator
+
+
+Column = NumberColumn | DateColumn | CategoryColumn
+
+
+class Preprocessing(BaseModel):
+    columns: list[Annotated[Column, Field(discriminator="kind")]]
+
+    @classmethod
+    def fit(cls, features: pl.DataFrame) -> Self:
+        """Strings are categories, datetimes are dates, and the rest are numbers."""
+        columns = features.get_columns()
+        categories = [series for series in columns if series.dtype == pl.String]
+        numbers = [series for series in columns if series.dtype != pl.String]
+        affordable = ONE_HOT_CELLS // max(1, features.height * len(categories))
+        most_levels = min(MAX_LEVELS, max(MIN_LEVELS, affordable))
+
+        fitted: dict[str, Column] = {series.name: _fit_category(series, most_levels) for series in categories}
+        for block in _blocks(len(numbers), features.height):
+            fitted.update((column.name, column) for column in _fit_numbers(numbers[block]))
+        return cls(columns=[fitted[name] for name in features.columns])
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    def spans(self) -> dict[str, slice]:
+        """The matrix columns that each input column fills."""
+        ends = accumulate(column.width for column in self.columns)
+        return {c.name: slice(end - c.width, end) for c, end in zip(self.columns, ends, strict=True)}
+
+    def transform(self, features: pl.DataFrame) -> Array:
+        matrix = np.zeros((features.height, self.width), np.float32)
+        starts = {name: span.start for name, span in self.spans().items()}
+        if numbers := [column for column in self.columns if not isinstance(column, CategoryColumn)]:
+            _write_numbers(matrix, np.array([starts[column.name] for column in numbers]), numbers, features)
+        for column in self.columns:
+            if isinstance(column, CategoryColumn):
+                _write_category(matrix, starts[column.name], column, features.get_column(column.name))
+        return matrix
+
+
+def _blocks(count: int, cells_each: int) -> Iterator[slice]:
+    """Slices of a few megabytes, which keep temporary arrays small."""
+    step = max(1, BLOCK_CELLS // max(1, cells_each))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _as_number(series: pl.Series) -> pl.Series:
+    if series.dtype == pl.Datetime:
+        return series.cast(pl.Datetime("us")).cast(pl.Float64) / MICROSECONDS_A_DAY
+    return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
+
+
+def _fit_numbers(columns: list[pl.Series]) -> Iterator[NumberColumn | DateColumn]:
+    values = np.stack([_as_number(series).to_numpy() for series in columns])
+    for series, row, (fill, low, high, centre, scale, missing) in zip(
+        columns, values, _statistics(values).tolist(), strict=True
+    ):
+        if series.dtype == pl.Boolean:
+            # Standardising a rare fingerprint bit would make it many times louder than a common one.
+            fill, low, high, centre, scale = 0.0, 0.0, float(high > 0), 0.0, 1.0
+        scaling = {
+            "name": series.name,
+            "fill": fill,
+            "low": low,
+            "high": high,
+            "centre": centre,
+            "scale": scale,
+            "indicator": bool(missing),
+        }
+        if series.dtype == pl.Datetime:
+            yield DateColumn(**scaling, periods=_periods(row[~np.isnan(row)]))
+        else:
+            yield NumberColumn(**scaling)
+
+
+def _statistics(values: Array) -> Array:
+    """Fill, low, high, centre, scale and whether any is missing, for each row of `values`."""
+    each = np.arange(len(values))
+    missing = np.isnan(values)
+    finite = np.isfinite(values)
+    count = finite.sum(axis=1)
+    values = np.where(finite, values.clip(-LARGEST, LARGEST), np.nan)
+
+    ranked = np.sort(values, axis=1)
+    median = np.nan_to_num((ranked[each, (count - 1) // 2] + ranked[each, count // 2]) / 2)
+
+    # Values equal to the median say nothing of the spread: a sparse column is judged by its other values.
+    distance = np.abs(values - median[:, None])
+    at_median = (distance == 0).sum(axis=1)
+    usual = np.sort(distance, axis=1)[each, at_median + (count - at_median - 1) * 95 // 100]
+    tame = distance <= WILD * usual[:, None]
+
+    # Wild and infinite values are left out, or one of them would squash all the others into a point.
+    values = np.where(tame, values, median[:, None])
+    low, high = values.min(axis=1), values.max(axis=1)
+    extent = np.where(high > low, high - low, 1.0)
+    unit = (values - median[:, None]) / extent[:, None]  # Squares of these cannot overflow or vanish.
+    counted = np.maximum(1, (tame | missing).sum(axis=1))
+    mean = unit.sum(axis=1) / counted
+    scale = np.sqrt(np.einsum("ij,ij->i", unit, unit) / counted - mean**2) * extent
+    margin = MARGIN * (high - low)
+    centre, scale = median + mean * extent, np.where(scale > 0, scale, 1.0)
+    return np.column_stack([median, low - margin, high + margin, centre, scale, missing.any(axis=1)])
+
+
+def _periods(days: Array) -> list[float]:
+    """The cycles that the training rows go all the way round, at more than one point."""
+    if not len(days):
+        return []
+    return [
+        cycle / harmonic
+        for cycle, harmonics in CYCLES.items()
+        if np.ptp(days) >= cycle and np.ptp(days % cycle) > cycle / 50
+        for harmonic in range(1, harmonics + 1)
+    ]
+
+
+def _fit_category(series: pl.Series, most_levels: int) -> CategoryColumn:
+    counts = series.alias("level").drop_nulls().value_counts()
+    common = counts
+    if counts.height > most_levels:
+        common = counts.filter(pl.col("count") > 1).top_k(
+            most_levels, by=["count", "level"], reverse=[False, True]
+        )
+    return CategoryColumn(
+        name=series.name,
+        levels=sorted(common["level"]),
+        other=common.height < counts.height,
+        indicator=series.has_nulls(),
+    )
+
+
+def _write_numbers(
+    matrix: Array, starts: Array, columns: list[NumberColumn | DateColumn], features: pl.DataFrame
+) -> None:
+    numbers = pl.DataFrame({str(i): _as_number(features.get_column(c.name)) for i, c in enumerate(columns)})
+    fill, low, high, centre, scale = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).T
+    flagged = np.flatnonzero([column.indicator for column in columns])
+    dates = [(i, column) for i, column in enumerate(columns) if isinstance(column, DateColumn)]
+
+    for rows in _blocks(features.height, len(columns)):
+        values = numbers[rows].to_numpy(writable=True)
+        missing = np.isnan(values)
+        np.copyto(values, fill, where=missing)
+        for i, date in dates:
+            angles = 2 * np.pi * values[:, i, None] / np.array(date.periods)
+            first, end = starts[i] + 1 + date.indicator, starts[i] + date.width
+            matrix[rows, first:end:2], matrix[rows, first + 1 : end : 2] = np.sin(angles), np.cos(angles)
+        values.clip(low, high, out=values)
+        values -= centre
+        values /= scale
+        matrix[rows, starts] = values
+        matrix[rows, starts[flagged] + 1] = missing[:, flagged]
+
+
+def _write_category(matrix: Array, start: int, column: CategoryColumn, series: pl.Series) -> None:
+    nowhere = -1
+    series = series.alias("")  # Polars reads a name such as ^a$ as a pattern, even in Series methods.
+    level = series.cast(pl.String).cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Int32)
+    places = level.fill_null(len(column.levels) if column.other else nowhere).to_numpy(writable=True)
+    places[series.is_null().to_numpy()] = column.width - 1 if column.indicator else nowhere
+    rows = np.flatnonzero(places != nowhere)
+    matrix[rows, start + places[rows]] = 1

@@ -1,0 +1,106 @@
+"""Molecules written as SMILES. RDKit is optional, so it is imported on first use."""
+
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lastlook.errors import LastlookError
+from lastlook.protocol.task import Array, MoleculeFeatures
+
+MORGAN_BITS = 2048
+MORGAN_RADIUS = 2
+
+# Size, polarity, shape and composition. The costly graph indices (Ipc, BCUT, Bertz) are left out.
+DESCRIPTORS = (
+    *("MolWt", "HeavyAtomCount", "NumValenceElectrons", "LabuteASA", "MolLogP", "MolMR", "TPSA"),
+    *("NumHDonors", "NumHAcceptors", "NHOHCount", "NOCount", "NumHeteroatoms", "NumRotatableBonds"),
+    *("FractionCSP3", "RingCount", "NumAromaticRings", "NumAromaticHeterocycles", "NumAliphaticRings"),
+    *("NumSaturatedRings", "NumAliphaticHeterocycles", "Chi0v", "Chi1v", "Chi1n", "HallKierAlpha"),
+    *("Kappa1", "Kappa2", "fr_halogen", "fr_COO", "fr_Al_OH", "fr_Ar_OH", "fr_C_O", "fr_amide"),
+    *("fr_ester", "fr_ether", "fr_NH0", "fr_NH1", "fr_NH2", "fr_Ar_N", "fr_nitro", "fr_sulfonamd"),
+)
+
+
+def feature_names(molecules: MoleculeFeatures) -> list[str]:
+    return list(DESCRIPTORS) if molecules == "descriptors" else [f"bit {i}" for i in range(MORGAN_BITS)]
+
+
+def canonical(smiles: pl.Series) -> pl.Series:
+    """One spelling for each molecule; null where the SMILES cannot be read."""
+    return _spell(smiles, _rdkit().MolToSmiles)
+
+
+def scaffolds(smiles: pl.Series) -> pl.Series:
+    """Bemis-Murcko scaffolds: empty for a molecule without rings, null where the SMILES cannot be read."""
+    chem = _rdkit()
+    from rdkit.Chem.Scaffolds.MurckoScaffold import GetScaffoldForMol
+
+    return _spell(
+        smiles, lambda molecule: chem.MolToSmiles(GetScaffoldForMol(molecule), isomericSmiles=False)
+    )
+
+
+def molecule_features(smiles: pl.Series, molecules: MoleculeFeatures) -> list[pl.Series]:
+    """Columns in the order of `feature_names`. An unreadable SMILES has missing descriptors and no bits."""
+    distinct, places = _distinct(smiles)
+    if molecules == "descriptors":
+        return [pl.Series(column[places], nan_to_null=True) for column in _descriptors(distinct).T]
+    packed = np.ascontiguousarray(_morgan(distinct)[places].T)
+    return [pl.Series(byte & (128 >> bit) > 0) for byte in packed for bit in range(8)]
+
+
+def _rdkit() -> Any:
+    if not find_spec("rdkit"):
+        raise LastlookError(
+            "SMILES columns need RDKit, which is not installed. "
+            "Install it with: pip install 'lastlook[chem]', or leave the column out."
+        )
+    from rdkit import Chem, RDLogger
+
+    RDLogger.DisableLog("rdApp.*")  # Unreadable SMILES are reported as a finding.
+    return Chem
+
+
+def _distinct(smiles: pl.Series) -> tuple[list[str], Array]:
+    """The distinct texts, so that each is parsed once, and each row's place among them."""
+    texts = smiles.alias("").cast(pl.String).fill_null("").str.strip_chars()
+    return texts.unique().sort().to_list(), texts.rank("dense").to_numpy() - 1
+
+
+def _readable(texts: list[str]) -> Iterator[tuple[int, Any]]:
+    parse = _rdkit().MolFromSmiles
+    for place, text in enumerate(texts):
+        if text and (molecule := parse(text)) is not None:
+            yield place, molecule
+
+
+def _spell(smiles: pl.Series, spelling: Callable[[Any], str]) -> pl.Series:
+    distinct, places = _distinct(smiles)
+    spelt = {place: spelling(molecule) for place, molecule in _readable(distinct)}
+    return pl.Series([spelt.get(i) for i in range(len(distinct))], dtype=pl.String).gather(places)
+
+
+def _descriptors(texts: list[str]) -> Array:
+    _rdkit()
+    from rdkit.Chem import Descriptors
+
+    measures = [getattr(Descriptors, name) for name in DESCRIPTORS]
+    values = np.full((len(texts), len(measures)), np.nan)
+    for place, molecule in _readable(texts):
+        values[place] = [measure(molecule) for measure in measures]
+    return values.round(6)  # Sums depend on the order of the atoms in their last digits.
+
+
+def _morgan(texts: list[str]) -> Array:
+    """Eight bits to a byte."""
+    _rdkit()
+    from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+
+    generator = GetMorganGenerator(radius=MORGAN_RADIUS, fpSize=MORGAN_BITS)
+    packed = np.zeros((len(texts), MORGAN_BITS // 8), np.uint8)
+    for place, molecule in _readable(texts):
+        packed[place] = np.packbits(generator.GetFingerprintAsNumPy(molecule))
+    return packed

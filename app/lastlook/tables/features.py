@@ -1,0 +1,61 @@
+"""A table as an experiment sees it. Nothing here is learned, so it is done once for all folds."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from lastlook.errors import LastlookError
+from lastlook.protocol.experiment import Schema
+from lastlook.protocol.task import Array
+from lastlook.tables import chem
+from lastlook.tables.labels import labels
+
+UNKNOWN_CLASS = -1
+
+
+def quoted(names: Iterable[str], most: int = 8) -> str:
+    """Names for a message: 'a', 'b' and 'c'."""
+    shown = [f"'{name}'" for name in names]
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def feature_columns(schema: Schema) -> dict[str, list[str]]:
+    """The columns of `feature_frame` that each feature becomes: several for SMILES, else itself."""
+    parts = chem.feature_names(schema.molecules)
+    return {
+        name: [f"{name} [{part}]" for part in parts] if kind == "smiles" else [name]
+        for name, kind in schema.features.items()
+    }
+
+
+def feature_frame(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """The schema's features in order, with SMILES expanded to numbers."""
+    present = set(frame.columns)
+    if absent := [name for name in schema.features if name not in present]:
+        raise LastlookError(
+            f"The table lacks {quoted(absent, most=30)}, which the model needs. "
+            "Columns are matched by name: add or rename them."
+        )
+    columns: dict[str, pl.Series] = {}
+    for name, names in feature_columns(schema).items():
+        series = frame.get_column(name)
+        is_smiles = schema.features[name] == "smiles"
+        parts = chem.molecule_features(series, schema.molecules) if is_smiles else [series]
+        columns.update(zip(names, parts, strict=True))
+    return pl.DataFrame(columns)
+
+
+def class_indices(target: pl.Series, classes: list[str]) -> Array:
+    indices = labels(target).alias("").cast(pl.Enum(classes), strict=False).to_physical()
+    return indices.cast(pl.Int64).fill_null(UNKNOWN_CLASS).to_numpy(writable=True)
+
+
+def targets(frame: pl.DataFrame, schema: Schema) -> Array:
+    """Values, or class indices with -1 for a class that the schema does not know."""
+    target = frame.get_column(schema.target)
+    if schema.task == "regression":
+        return target.to_numpy().astype(np.float64)
+    return class_indices(target, schema.classes)
