@@ -1,1 +1,18 @@
-"""Arrays in, state and curves out. No database, no HTTP."""
+"""Training as a function: from fits and a time allowance to new states and new epochs."""
+
+from lastlook_worker.engine.families import advance, predict
+from lastlook_worker.engine.fits import Fit, Progress
+from lastlook_worker.engine.rows import Rows
+from lastlook_worker.engine.state import State, dump_state, kept_weights, load_state
+
+__all__ = [
+    "Fit",
+    "Progress",
+    "Rows",
+    "State",
+    "advance",
+    "dump_state",
+    "kept_weights",
+    "load_state",
+    "predict",
+]

@@ -1,0 +1,92 @@
+"""What goes into a slice, what comes out, and the record of epochs in between."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lastlook.protocol.metrics import METRICS, score
+from lastlook.protocol.settings import NetworkSettings, Settings, StoppingSettings
+from lastlook.protocol.stopping import Ending
+from lastlook.protocol.task import Array, MetricName
+from lastlook_worker.engine.outputs import to_prediction
+from lastlook_worker.engine.rows import Rows
+from lastlook_worker.engine.state import State
+
+
+@dataclass
+class Fit:
+    """With `fixed_epochs` it is a refit: exactly that many epochs, no early stopping, last weights kept."""
+
+    settings: Settings
+    seed: int
+    rows: Rows
+    fixed_epochs: int | None = None
+    state: State | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """`curve` has a row for each new epoch: training, validation and batch loss, and the monitored value."""
+
+    state: State
+    curve: Array
+    epochs_run: int
+    best_epoch: int | None
+    stale: int
+    within_epoch: float
+    ending: Ending | None
+    device: str
+
+
+class Record:
+    """One fit during one slice: its state so far and its new epochs."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+        state = fit.state or State()
+        self.stopping, self.kept = state.stopping, state.kept
+        self.working, self.derived = state.working, state.derived
+        self.curve: list[tuple[float, float, float, float]] = []
+        self.within_epoch = 0.0
+        self.device = "cpu"
+        self.monitor: MetricName | None = None
+        early_stopped = fit.fixed_epochs is None
+        if early_stopped and isinstance(fit.settings, NetworkSettings) and fit.settings.monitor != "loss":
+            self.monitor = fit.settings.monitor
+
+    def end_epoch(
+        self, train_loss: float, val_loss: float, batch_loss: float, val_outputs: Array | None = None
+    ) -> None:
+        """Add an epoch to the curve and apply the stopping rule. A monitored metric needs `val_outputs`."""
+        fit, value = self.fit, val_loss
+        assert isinstance(fit.settings, StoppingSettings)
+        if not math.isfinite(train_loss):
+            self.stopping = self.stopping.diverged()
+        elif fit.fixed_epochs is not None:
+            self.stopping = self.stopping.after_fixed(fit.fixed_epochs)
+        elif self.monitor and val_outputs is not None and math.isfinite(val_loss):
+            value = score(self.monitor, fit.rows.val.y, to_prediction(val_outputs, fit.rows.classes))
+            if math.isnan(value):
+                # These rows never define the metric, as with ROC AUC on one class. That is no divergence.
+                self.stopping = self.stopping.after(val_loss, fit.settings)
+            else:
+                higher_is_better = METRICS[self.monitor].higher_is_better
+                self.stopping = self.stopping.after(value, fit.settings, higher_is_better)
+        else:
+            self.stopping = self.stopping.after(val_loss, fit.settings)
+        self.curve.append((train_loss, val_loss, batch_loss, value))
+
+    def progress(self) -> Progress:
+        stopping = self.stopping
+        going = stopping.ending is None
+        return Progress(
+            State(stopping, self.kept, self.working, self.derived) if going else State(stopping, self.kept),
+            np.array(self.curve, dtype=np.float64).reshape(-1, 4),
+            stopping.epochs_run,
+            stopping.best_epoch,
+            stopping.stale,
+            self.within_epoch if going else 0.0,
+            stopping.ending,
+            self.device,
+        )

@@ -1,0 +1,142 @@
+"""Several networks of one shape, trained as one with an explicit backward pass.
+
+Values are shaped (fits, units, rows) and weights (fits, units, inputs). Rows come last because the narrow
+output layer then still fills whole vector registers.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lastlook.protocol.settings import NetworkSettings
+from lastlook.protocol.task import Array
+from lastlook_worker.engine.activations import ACTIVATIONS
+from lastlook_worker.engine.batches import Batch, Schedule
+from lastlook_worker.engine.optimisers import Optimiser
+
+VECTOR = 64
+
+
+class Buffer(NamedTuple):
+    """Values, and the same memory rounded up to whole vectors.
+
+    torch finishes a ragged end with scalar code, which rounds functions such as the sigmoid differently.
+    Applying those to `whole` makes a fit's result the same wherever in a stack it lies.
+    """
+
+    values: Tensor
+    whole: Tensor
+
+
+def new_buffer(shape: tuple[int, ...], device: str) -> Buffer:
+    size = math.prod(shape)
+    whole = torch.empty(size + -size % VECTOR, device=device)
+    return Buffer(whole[:size].view(shape), whole)
+
+
+class Layer:
+    """One layer's views of the parameters and the gradient, and its values during a step."""
+
+    def __init__(
+        self, parameters: Sequence[Tensor], gradient: Sequence[Tensor], rows: int, relu: bool
+    ) -> None:
+        self.weight, self.bias = parameters
+        self.weight_gradient, self.bias_gradient = gradient
+        shape, device = (*self.weight.shape[:2], rows), str(self.weight.device)
+        self.sums, self.delta = new_buffer(shape, device), new_buffer(shape, device)
+        # ReLU's derivative can be read from its output, which saves a buffer's worth of cache.
+        self.out = self.sums if relu else new_buffer(shape, device)
+        self.weight_t, self.out_t = self.weight.mT, self.out.values.mT
+
+
+class Stack:
+    def __init__(
+        self, settings: Sequence[NetworkSettings], schedule: Schedule, memories: Sequence[Array], device: str
+    ) -> None:
+        """Each fit's memory has rows for its parameters, two moments and any part-summed gradient."""
+        self.fits, self.classes, self.device = len(settings), schedule.classes, device
+        self.activation = ACTIVATIONS[settings[0].activation]
+        self.shapes = [
+            shape for inputs, units in pairwise(schedule.sizes) for shape in ((units, inputs), (units, 1))
+        ]
+        self.memory = self._flatten(np.stack(memories, axis=1))
+        self.gradient = torch.zeros_like(self.memory[0])
+        count = memories[0].shape[1]
+        knobs = np.array([[(each.learning_rate, each.weight_decay)] for each in settings], dtype=np.float32)
+        rate, decay = self._flatten(np.broadcast_to(knobs.transpose(2, 0, 1), (2, self.fits, count)))
+        self.optimiser = Optimiser(settings[0].optimizer, self.memory[0], self.memory[1:3], rate, decay)
+        parameters, gradient = self._views(self.memory[0]), self._views(self.gradient)
+        relu = settings[0].activation == "relu"
+        *self.hidden, self.last = (
+            Layer(parameters[at : at + 2], gradient[at : at + 2], schedule.piece_rows, relu)
+            for at in range(0, len(parameters), 2)
+        )
+
+    def backpropagate(self, batch: Batch) -> None:
+        """Fill `gradient` from one batch, and leave the network's outputs in it."""
+        values = batch.x_t
+        for layer, mask in zip(self.hidden, batch.masks, strict=True):
+            torch.baddbmm(layer.bias, layer.weight, values, out=layer.sums.values)
+            self.activation.forward(layer.sums.whole, layer.out.whole)
+            values = layer.out.values if mask is None else layer.out.values.mul_(mask)
+        layer, delta = self.last, self.last.delta.values
+        torch.baddbmm(layer.bias, layer.weight, values, out=batch.outputs)
+
+        # For all three losses, the derivative by the outputs is a multiple of prediction minus target.
+        if self.classes > 2:
+            torch.softmax(batch.outputs, 1, out=delta)
+        else:
+            delta.copy_(batch.outputs)
+            if self.classes:
+                layer.delta.whole.sigmoid_()
+        delta.sub_(batch.targets).mul_(batch.shares)
+
+        for below, mask in zip(reversed(self.hidden), reversed(batch.masks), strict=True):
+            torch.bmm(delta, below.out_t, out=layer.weight_gradient)
+            torch.sum(delta, 2, keepdim=True, out=layer.bias_gradient)
+            delta = torch.bmm(layer.weight_t, delta, out=below.delta.values)
+            if mask is not None:
+                delta.mul_(mask)
+            self.activation.backward(below.delta.whole, below.sums.whole)
+            layer = below
+        torch.bmm(delta, batch.x, out=layer.weight_gradient)
+        torch.sum(delta, 2, keepdim=True, out=layer.bias_gradient)
+
+    def outputs(self, fits: slice, x: Array) -> Array:
+        """The outputs of some fits for rows that they share, with dropout off."""
+        values = torch.from_numpy(x.T).to(self.device).expand(fits.stop - fits.start, -1, -1)
+        for layer in self.hidden:
+            weight = layer.weight[fits]
+            sums = new_buffer((*weight.shape[:2], len(x)), self.device)
+            values = torch.baddbmm(layer.bias[fits], weight, values, out=sums.values)
+            self.activation.forward(sums.whole, sums.whole)
+        return torch.baddbmm(self.last.bias[fits], self.last.weight[fits], values).numpy(force=True)
+
+    def by_fit(self, flat: Tensor) -> Array:
+        """A copy of flat buffers, shaped (..., fits, parameters)."""
+        values = flat.numpy(force=True)
+        parts = [values[..., span].reshape(*flat.shape[:-1], self.fits, -1) for span in self._spans()]
+        return np.concatenate(parts, axis=-1)
+
+    def _flatten(self, by_fit: Array) -> Tensor:
+        """Lay (buffers, fits, parameters) out so that each layer's weights, over all fits, lie together."""
+        size = by_fit[0].size
+        flat = np.zeros((len(by_fit), size + -size % VECTOR), dtype=np.float32)
+        for span in self._spans():
+            part = by_fit[..., span.start // self.fits : span.stop // self.fits]
+            flat[:, span].reshape(part.shape, copy=False)[:] = part
+        return torch.from_numpy(flat).to(self.device)
+
+    def _views(self, flat: Tensor) -> list[Tensor]:
+        return [
+            flat[span].view(self.fits, *shape) for span, shape in zip(self._spans(), self.shapes, strict=True)
+        ]
+
+    def _spans(self) -> list[slice]:
+        ends = accumulate((self.fits * units * inputs for units, inputs in self.shapes), initial=0)
+        return [slice(start, stop) for start, stop in pairwise(ends)]

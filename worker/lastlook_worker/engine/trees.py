@@ -1,0 +1,124 @@
+"""Boosted trees as plain arrays, and the only use of scikit-learn's inner tree grower and predictor.
+
+Its public estimators bin the table and replay every tree each time they resume, which takes seconds on a
+large table. Their parts can stop after any tree. The tests hold the result equal to the estimators'.
+
+A forest is `baseline` (outputs,), `tree_sizes` (trees,) and three arrays over all nodes. Tree t adds to output
+t % outputs. Within a tree, a row goes to the next node if `x[feature] <= number`, and otherwise to node
+`right`. A leaf has `right` 0 and its value in `number`.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
+from lastlook.protocol.settings import BoostingSettings
+from lastlook.protocol.task import Array
+from lastlook_worker.engine.state import Weights
+
+NODE_ARRAYS = ("feature", "number", "right")
+CHUNK_VALUES = 2**17
+NO_CATEGORIES = np.zeros((0, 8), dtype=np.uint32)
+
+
+class Binned(NamedTuple):
+    x: Array
+    bin_counts: Array
+    thresholds: list[Array]
+
+
+def bin_features(x: Array) -> Binned:
+    # The seed picks the rows that place the bins in a very large table. All fits share those bins.
+    mapper = _BinMapper(random_state=0, n_threads=1)
+    binned = mapper.fit_transform(x.astype(np.float64))
+    return Binned(binned, mapper.n_bins_non_missing_, mapper.bin_thresholds_)
+
+
+def grow_tree(
+    settings: BoostingSettings, binned: Binned, gradient: Array, hessian: Array, rng: np.random.Generator
+) -> tuple[Weights, Array]:
+    """One tree, and its value for each training row."""
+    grower = TreeGrower(
+        binned.x,
+        gradient.astype(np.float32),
+        hessian.astype(np.float32),
+        n_bins_non_missing=binned.bin_counts,
+        max_leaf_nodes=settings.max_leaves,
+        min_samples_leaf=settings.min_leaf_rows,
+        l2_regularization=settings.l2,
+        feature_fraction_per_split=settings.feature_share,
+        shrinkage=settings.learning_rate,
+        rng=rng,
+        n_threads=1,
+    )
+    grower.grow()
+    values = np.empty(len(gradient))
+    for leaf in grower.finalized_leaves:
+        values[leaf.sample_indices] = leaf.value
+    nodes = grower.make_predictor(binned.thresholds).nodes
+    tree = {
+        "tree_sizes": np.array([len(nodes)], dtype=np.int32),
+        "feature": nodes["feature_idx"].astype(np.int32),
+        "number": np.where(nodes["is_leaf"], nodes["value"], nodes["num_threshold"]),
+        "right": nodes["right"].astype(np.int32),
+    }
+    return tree, values
+
+
+def empty_forest(baseline: Array) -> Weights:
+    none = np.empty(0, dtype=np.int32)
+    return {"baseline": baseline, "tree_sizes": none, "feature": none, "number": np.empty(0), "right": none}
+
+
+def with_trees(forest: Weights, trees: Sequence[Weights]) -> Weights:
+    names = ("tree_sizes", *NODE_ARRAYS)
+    return forest | {name: np.concatenate([part[name] for part in (forest, *trees)]) for name in names}
+
+
+def first_trees(forest: Weights, count: int) -> Weights:
+    sizes = forest["tree_sizes"][:count]
+    return forest | {"tree_sizes": sizes} | {name: forest[name][: sizes.sum()] for name in NODE_ARRAYS}
+
+
+def forest_outputs(forest: Weights, x: Array) -> Array:
+    """Raw outputs shaped (outputs, rows). Raises ValueError unless the forest is sound."""
+    baseline = forest["baseline"]
+    if baseline.ndim != 1 or not baseline.size:
+        raise ValueError("the trees have no baseline")
+    outputs = np.repeat(baseline.astype(np.float64)[:, None], len(x), axis=1)
+    predictors = list(_predictors(forest, x.shape[1]))
+    no_features = np.zeros(x.shape[1], dtype=np.uint32)
+    chunk = max(1024, CHUNK_VALUES // x.shape[1])
+    for start in range(0, len(x), chunk):
+        rows = x[start : start + chunk].astype(np.float64, order="C")
+        for index, predictor in enumerate(predictors):
+            values = predictor.predict(rows, NO_CATEGORIES, no_features, n_threads=1)
+            outputs[index % len(outputs), start : start + chunk] += values
+    return outputs
+
+
+def _predictors(forest: Weights, width: int) -> Iterator[TreePredictor]:
+    """The compiled predictor checks nothing, so every path must be shown to move forwards and end in a leaf."""
+    sizes, feature, right = (
+        forest[name].astype(np.int32, casting="safe") for name in ("tree_sizes", "feature", "right")
+    )
+    number = forest["number"]
+    shape = (sizes.sum(dtype=np.int64),)
+    if sizes.ndim != 1 or (sizes < 1).any() or not feature.shape == number.shape == right.shape == shape:
+        raise ValueError("the trees' sizes do not match their nodes")
+    starts = np.cumsum(sizes, dtype=np.int64) - sizes
+    position = np.arange(len(right)) - np.repeat(starts, sizes)
+    forwards = (right > position + 1) & (right < np.repeat(sizes, sizes))
+    if not ((forwards | (right == 0)) & (feature >= 0) & (feature < width)).all():
+        raise ValueError(f"a tree points outside itself or outside the {width} features")
+    nodes = np.zeros(len(right), dtype=PREDICTOR_RECORD_DTYPE)
+    nodes["is_leaf"], nodes["feature_idx"] = right == 0, feature
+    nodes["left"], nodes["right"] = position + 1, right
+    nodes["value"] = nodes["num_threshold"] = number
+    for start, size in zip(starts, sizes, strict=True):
+        yield TreePredictor(nodes[start : start + size], NO_CATEGORIES, NO_CATEGORIES)
