@@ -60,7 +60,7 @@ class Thresholds(BaseModel):
 
 
 class Residuals(BaseModel):
-    """Points at `positions` among the given rows, and a histogram of all. A residual is actual − predicted."""
+    """Points at `positions` among the given rows, and a histogram of all. Residual: actual − predicted."""
 
     positions: list[int]
     actual: list[float]

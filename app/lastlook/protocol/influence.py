@@ -1,6 +1,7 @@
 """Any metric as a sum over rows, to first order, so that one kind of interval serves them all."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,16 @@ from lastlook.protocol.task import Array, MetricName
 
 
 class Influence(NamedTuple):
+    """`rows` holds how far each row pulls the score, and sums to zero.
+
+    `possible` holds the pulls of the rows that a sample can lack by luck, such as a single wrong one.
+    """
+
     rows: Array
-    """How far each row pulls the score. They sum to zero."""
-    unseen: float = 0.0
-    """The pull of a mistake that these rows may lack by luck."""
+    possible: Sequence[float] = ()
 
 
+@np.errstate(all="ignore")
 def influence(name: MetricName, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
     """`value` is the prediction's score, which must be defined."""
     n = len(y)
@@ -23,24 +28,26 @@ def influence(name: MetricName, y: Array, prediction: Array, threshold: float, v
     match name:
         case "log_loss":
             # A label given a chance of 1 in n is about the rarest that n rows can be expected to show.
-            return Influence((metrics.log_losses(y, prediction) - value) / n, math.log(n) / n)
+            return Influence((metrics.log_losses(y, prediction) - value) / n, [math.log(n) / n])
         case "accuracy":
-            return Influence(((metrics.decide(prediction, threshold) == y) - value) / n, -value / n)
+            right = metrics.decide(prediction, threshold) == y
+            return Influence((right - value) / n, [-value / n, (1 - value) / n])
         case "balanced_accuracy":
             right = metrics.decide(prediction, threshold) == y
             _, member, sizes = np.unique(y, return_inverse=True, return_counts=True)
             recalls = np.bincount(member, right) / sizes
             weights = 1 / (sizes * len(sizes))
-            return Influence((right - recalls[member]) * weights[member], -(recalls * weights).max())
+            possible = [-(recalls * weights).max(), ((1 - recalls) * weights).max()]
+            return Influence((right - recalls[member]) * weights[member], possible)
         case "roc_auc":
             classes = metrics.ranked_classes(y, prediction.shape[1])
             rows = sum((_ranking(y == c, prediction[:, c]) for c in classes), np.zeros(n))
             sizes = np.bincount(y + 1)[1:][classes]
-            fewest = min(sizes.min(), n - sizes.max())
-            # The mistake is a row of the rarest class, ranked by chance.
-            return Influence(rows / len(classes), (0.5 - value) / (fewest * len(classes)))
+            # A row of the rarest class, ranked last or first.
+            weight = 1 / (min(sizes.min(), n - sizes.max()) * len(classes))
+            return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
         case "rmse":
-            return Influence((np.square((y - prediction) / (value or 1)) - 1) * (value / (2 * n)))
+            return Influence((np.square((y - prediction) / (value or 1)) - 1) * (value / 2 / n))
         case "mae":
             return Influence((np.abs(y - prediction) - value) / n)
         case "r2":

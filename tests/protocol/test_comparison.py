@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from lastlook.protocol.comparison import lead_is_noise, verdict
+from lastlook.protocol.intervals import Estimate, difference
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "for_a_loss", "for_accuracy"),
+    [
+        (-0.2, -0.1, "ahead", "behind"),
+        (0.1, 0.2, "behind", "ahead"),
+        (-0.1, 0.2, "tie", "tie"),
+        (0, 0, "tie", "tie"),
+        (None, None, "tie", "tie"),
+    ],
+)
+def test_the_verdict_follows_the_metrics_direction(low, high, for_a_loss, for_accuracy):
+    found = Estimate(value=high or 0, low=low, high=high)
+    assert (verdict("log_loss", found), verdict("accuracy", found)) == (for_a_loss, for_accuracy)
+
+
+def test_no_difference_is_a_tie():
+    assert verdict("rmse", None) == "tie"
+
+
+def test_more_tries_need_a_larger_lead():
+    slim, wide = Estimate(value=-1.1, low=-2.1, high=-0.1), Estimate(value=-3, low=-4, high=-2)
+    assert not lead_is_noise("rmse", slim, 1)
+    assert lead_is_noise("rmse", slim, 50)
+    assert not lead_is_noise("rmse", wide, 50)
+    assert lead_is_noise("r2", wide, 1)
+
+
+def test_the_best_of_many_equal_runs_often_looks_ahead_but_is_called_noise():
+    rng = np.random.default_rng(0)
+    ahead = believed = 0
+    for _ in range(100):
+        y = rng.normal(size=114)
+        baseline, *runs = rng.normal(0, 0.5, (51, 114))
+        best = min(runs, key=lambda run: np.square(y - run).sum())
+        lead = difference("rmse", y, [best], [baseline])
+        ahead += verdict("rmse", lead) == "ahead"
+        believed += not lead_is_noise("rmse", lead, len(runs))
+    assert ahead > 15
+    assert believed <= 5
