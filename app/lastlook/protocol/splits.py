@@ -1,0 +1,223 @@
+"""Dealing rows to sets, on arrays.
+
+A unit is a number shared by rows that must stay together. A stratum is a row's class index. Random draws
+use numpy's `RandomState`, whose stream is frozen, so a seed means the same rows under any version.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lastlook.errors import LastlookError
+from lastlook.protocol.experiment import SplitSpec
+from lastlook.protocol.task import Array
+
+TRAIN, VALIDATION, TEST, UNUSED = 0, 1, 2, 3
+NEW = -1
+
+MIN_FRESH_ROWS = 10
+MOST_PLACED_SINGLY = 2000
+
+
+def development(sets: Array) -> Array:
+    """The numbers of the training and validation rows."""
+    return np.flatnonzero((sets == TRAIN) | (sets == VALIDATION))
+
+
+def shares_of(split: SplitSpec) -> tuple[float, float, float]:
+    return 1 - split.validation_share - split.test_share, split.validation_share, split.test_share
+
+
+def renumber(units: Array) -> Array:
+    """The same units, numbered from 0 as they first appear, so that their old numbers have no effect."""
+    _, first, inverse = np.unique(units, return_index=True, return_inverse=True)
+    opens = np.zeros(len(units), bool)
+    opens[first] = True
+    return (opens.cumsum() - 1)[first][inverse]
+
+
+def divide(
+    split: SplitSpec, rows: Array, units: Array, strata: Array | None, shares: Sequence[float]
+) -> Array:
+    """The part of each of `rows`, as an index into `shares`. None is empty, unless units are too few."""
+    if not len(rows):
+        return np.zeros(0, np.int8)
+    units, strata = units[rows], None if strata is None else strata[rows]
+    if split.in_order:
+        return cut_in_order(units, shares)
+    if len(units) >= len(shares) and np.bincount(units).max() == 1:
+        return _deal_rows(len(units), strata, shares, split.seed)
+    return deal_units(units, strata, shares, np.random.RandomState(split.seed))
+
+
+def cut_in_order(units: Array, shares: Sequence[float]) -> Array:
+    """Consecutive parts, each cut at the boundary between units that comes nearest to its share."""
+    _, inverse, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    ends = sizes.cumsum()
+    parts = np.zeros(len(sizes), np.int8)
+    cut = 0
+    for part, wanted in enumerate(np.cumsum(shares)[:-1] / sum(shares) * len(units), start=1):
+        nearest = int(np.abs(ends - wanted).argmin()) + 1
+        cut = max(cut + 1, min(nearest, len(sizes) - (len(shares) - part)))
+        parts[cut:] = part
+    return parts[inverse]
+
+
+def deal_units(
+    units: Array, strata: Array | None, shares: Sequence[float], random: np.random.RandomState
+) -> Array:
+    """Whole units dealt at random, so that each part gets close to its share of every class."""
+    units = renumber(units)
+    strata = np.zeros(len(units), np.int64) if strata is None else np.unique(strata, return_inverse=True)[1]
+    sizes, totals = np.bincount(units), np.bincount(strata)
+    quotas = np.outer(shares, totals) / sum(shares)
+    parts = np.zeros(len(sizes), np.int8)
+
+    # Large units are placed one by one, roughly the largest first. The small ones fill the room left.
+    is_large = sizes * MOST_PLACED_SINGLY >= len(units)
+    large, in_large = np.flatnonzero(is_large), is_large[units]
+    counts = np.zeros((len(large), len(totals)))
+    np.add.at(counts, (np.searchsorted(large, units[in_large]), strata[in_large]), 1)
+    filled = np.zeros_like(quotas)
+    for i in np.argsort(-sizes[large] * random.uniform(0.5, 1, len(large))):
+        parts[large[i]] = part = _best_part(counts[i], filled, quotas)
+        filled[part] += counts[i]
+
+    small = random.permutation(np.flatnonzero(~is_large))
+    rarest = np.full(len(sizes), np.iinfo(np.int64).max)
+    np.minimum.at(rarest, units, totals[strata] * len(totals) + strata)
+    for stratum, members in enumerate(_members(rarest[small] % len(totals), len(totals))):
+        if len(members):
+            dealt, room = small[members], (quotas - filled)[:, stratum].clip(1e-9)
+            middles = (sizes[dealt].cumsum() - sizes[dealt] / 2) / sizes[dealt].sum()
+            parts[dealt] = np.searchsorted(room.cumsum() / room.sum(), middles)
+
+    _fill_empty_parts(parts, sizes, len(shares))
+    return parts[units]
+
+
+def extend(split: SplitSpec, earlier: Array, units: Array, strata: Array | None) -> Array:
+    """Old rows keep their sets. A new row joins its unit's old set, or else is split by the method."""
+    sets = inherit(earlier, units)
+    free = np.flatnonzero(sets == NEW)
+    if split.in_order and len(free) < len(sets):
+        sets[free] = _set_reached(earlier, units)[free]
+    else:
+        sets[free] = divide(split, free, units, strata, shares_of(split))
+    return sets
+
+
+def renew_test(split: SplitSpec, earlier: Array, units: Array, strata: Array | None) -> Array:
+    """Retires the old test rows and draws the test set from units that have no old row."""
+    sets = inherit(earlier, units)
+    sets[sets == TEST] = UNUSED
+    eligible = ~np.isin(units, units[earlier != NEW])
+    if split.in_order:
+        eligible &= units > units[development(sets)].max(initial=-1)
+    free = np.flatnonzero(eligible)
+
+    wanted = max(MIN_FRESH_ROWS, split.test_share * np.count_nonzero(sets != UNUSED))
+    if wanted < len(free):
+        free = free[divide(split, free, units, strata, (len(free) - wanted, wanted)) == 1]
+    sets[free] = TEST
+
+    rest = np.flatnonzero(sets == NEW)
+    if split.in_order and (earlier != NEW).any():
+        sets[rest] = np.minimum(_set_reached(earlier, units)[rest], VALIDATION)
+    else:
+        sets[rest] = divide(split, rest, units, strata, shares_of(split)[:2])
+    check_fresh(int(eligible.sum()), split)
+    return sets
+
+
+def check_fresh(rows: int, split: SplitSpec) -> None:
+    if rows < MIN_FRESH_ROWS:
+        apart = "come after the old ones" if split.in_order else "share no group or repeat with an old one"
+        raise LastlookError(
+            f"A fresh test set needs {MIN_FRESH_ROWS} new rows that "
+            f"{'are marked as test' if split.method == 'column' else apart}, "
+            f"and this table has {rows}. Add more rows, or keep the old test set.",
+            field="fresh_test",
+        )
+
+
+def inherit(earlier: Array, units: Array) -> Array:
+    """`earlier`, with new rows given their unit's old set: the most guarded one, if it has several."""
+    placed = (earlier != NEW) & (earlier != UNUSED)
+    unit_sets = np.full(units.max(initial=0) + 1, NEW, np.int8)
+    np.maximum.at(unit_sets, units[placed], earlier[placed].astype(np.int8))
+    return np.where(earlier == NEW, unit_sets[units], earlier).astype(np.int8)
+
+
+def _set_reached(earlier: Array, units: Array) -> Array:
+    """For each row, the latest set that the old rows up to its time have reached."""
+    order = np.argsort(units, kind="stable")
+    reached = np.empty(len(units), np.int8)
+    reached[order] = np.maximum.accumulate(np.where(earlier == UNUSED, NEW, earlier)[order]).clip(TRAIN)
+    return reached
+
+
+def _members(strata: Array, count: int) -> list[Array]:
+    """The positions of each stratum, in order."""
+    order = np.argsort(strata.astype(np.int16), kind="stable")
+    return np.split(order, np.bincount(strata, minlength=count).cumsum()[:-1])
+
+
+def _deal_rows(count: int, strata: Array | None, shares: Sequence[float], seed: int) -> Array:
+    """The rows that scikit-learn's `train_test_split` gives when it takes off the last part first.
+
+    Written out because importing scikit-learn would add two seconds to the first experiment.
+    """
+    if strata is not None:
+        # Commonest class first, so that the rows do not depend on how the classes are spelt.
+        strata = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))[strata]
+    parts = np.zeros(count, np.int8)
+    rest = np.arange(count)
+    for part in range(len(shares) - 1, 0, -1):
+        share = shares[part] / sum(shares[: part + 1])
+        size = min(max(1, math.ceil(round(share * len(rest), 6))), len(rest) - part)
+        parts[rest] = part
+        rest = rest[_keep(len(rest), size, None if strata is None else strata[rest], seed)]
+    parts[rest] = 0
+    return parts
+
+
+def _keep(count: int, leaving: int, strata: Array | None, seed: int) -> Array:
+    """The positions that stay when `leaving` are taken off, shuffled."""
+    random = np.random.RandomState(seed)
+    if strata is None:
+        return random.permutation(count)[leaving:]
+    members = [rows for rows in _members(strata, 0) if len(rows)]
+    sizes = np.array([len(rows) for rows in members])
+    kept = _apportion(sizes, count - leaving, random)
+    stay = [rows[random.permutation(len(rows))[:size]] for rows, size in zip(members, kept, strict=True)]
+    return random.permutation(np.concatenate(stay))
+
+
+def _apportion(sizes: Array, total: int, random: np.random.RandomState) -> Array:
+    """Whole numbers in proportion to `sizes`: largest remainders first, ties at random."""
+    remainders, whole = np.modf(sizes / sizes.sum() * total)
+    for remainder in np.unique(remainders)[::-1]:
+        if (short := int(total - whole.sum())) == 0:
+            break
+        whole[random.permutation(np.flatnonzero(remainders == remainder))[:short]] += 1
+    return whole.astype(np.int64)
+
+
+def _best_part(counts: Array, filled: Array, quotas: Array) -> int:
+    """The part that is least full of this unit's classes, counting half of the unit as already in it."""
+    wanted, held = quotas.sum(axis=1), filled.sum(axis=1)
+    if counts.sum() > max(1, wanted.min() / 2):
+        # It would make up most of a small set, whose score would then be that of one unit.
+        return int((wanted - held).round(6).argmax())
+    fullness = ((filled + counts / 2) / quotas) @ (counts / quotas.sum(axis=0))
+    return int((fullness + 1e-9 * held / wanted).argmin())
+
+
+def _fill_empty_parts(parts: Array, sizes: Array, count: int) -> None:
+    for part in range(min(count, len(parts))):
+        held = np.bincount(parts, minlength=count)
+        if not held[part]:
+            spare = np.flatnonzero(parts == (held.argmax() if held.max() > 1 else parts.max()))
+            parts[spare[sizes[spare].argmin()]] = part
