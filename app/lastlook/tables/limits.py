@@ -6,10 +6,13 @@ MAX_BYTES = 2 * 1024**3
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 250_000_000
+MAX_LINE = 1_000_000  # Characters.
 MAX_CLASSES = 1_000
 # A sheet is held whole in memory, at many times the cost of a CSV.
 MAX_SHEET_CELLS = 10_000_000
-MAX_WORKBOOK_BYTES = 512 * 1024**2
+MAX_WORKBOOK_BYTES = 512 * 1024**2  # Unpacked.
+MAX_UNPACK_MEMORY = 1024**3
+MAX_UNPACK_SECONDS = 60
 
 
 def check_shape(rows: int, columns: int) -> None:

@@ -1,6 +1,6 @@
 """How a file is to be read, and how it was read."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
@@ -61,11 +61,14 @@ class Reading(BaseModel):
     options: ReadOptions
     sheets: list[str] = []
     notes: list[str] = []
+    # For reading prediction uploads alike: the file's columns, empty ones included, and the labels taken as missing.
+    width: int = 0
+    missing_labels: dict[str, list[str]] = {}
 
 
 class AmbiguousError(LastlookError):
     """The file can be read in more than one way. `choices` holds (value, label) pairs for the option `field`."""
 
-    def __init__(self, message: str, field: str, choices: list[tuple[str | bool, str]]) -> None:
+    def __init__(self, message: str, field: str, choices: list[tuple[Any, str]]) -> None:
         super().__init__(message, field)
         self.choices = choices

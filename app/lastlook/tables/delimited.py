@@ -1,0 +1,225 @@
+"""CSV and its kin, as blocks of text columns."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import charset_normalizer
+import polars as pl
+
+from lastlook.errors import LastlookError, TooLargeError
+from lastlook.tables.layout import Layout, RaggedError, Record, is_value, usual_width
+from lastlook.tables.limits import MAX_COLUMNS, MAX_LINE
+from lastlook.tables.options import Separator
+from lastlook.tables.spelling import PADDING
+
+BLOCK_CHARACTERS = 8 * 1024**2
+LINE = "line"  # A block's columns are named by position; this one holds each row's line number.
+
+_SAVE_AS = "Save the table as CSV in UTF-8, as an Excel workbook or as Parquet."
+_MARKS: list[Separator] = ["\t", ";", "|", ","]  # In a tie the earlier wins, being rarer inside cells.
+
+
+class Delimited:
+    """A text file. In one made from a sheet, a record counts as one line, so that lines are the sheet's rows."""
+
+    def __init__(
+        self, path: Path, separator: Separator | None, header: int | None, *, sheet: bool = False
+    ) -> None:
+        self.path, self.sheet = path, sheet
+        self.encoding = "utf_8" if sheet else _encoding(path)
+        self.separator = separator or self._find_separator(header or 1)
+        self.head = self._head(self.separator, header or 1)
+        if not self.head:
+            raise LastlookError("The file holds no table. Upload one with a header and rows.")
+
+    @contextmanager
+    def _open(self, separator: str) -> Iterator["_Cursor"]:
+        try:
+            with self.path.open(encoding=self.encoding) as stream:
+                yield _Cursor(stream, separator, self.sheet)
+        except UnicodeError:
+            raise LastlookError(f"The file mixes text encodings, or is cut short. {_SAVE_AS}") from None
+
+    def _head(self, separator: str, first_line: int) -> list[Record]:
+        """Enough records from `first_line` on to show the table's form, and those above."""
+        records: list[Record] = []
+        shown = characters = 0
+        with self._open(separator) as cursor:
+            for record in cursor.records(cursor.lines()):
+                cells = [cell.strip(PADDING) for cell in record.cells[: 2 * MAX_COLUMNS]]
+                if record.line < first_line:
+                    cells = ["".join(cells)[:1]]  # Only counted.
+                elif any(cells):
+                    shown += 1
+                    characters += len(cells) + sum(map(len, cells))
+                if any(cells):
+                    records.append(Record(record.line, cells))
+                if shown >= 200 or (shown >= 30 and characters > 200_000) or record.line > 100_000:
+                    break
+        return records
+
+    def _find_separator(self, first_line: int) -> Separator:
+        """The mark that cuts the most lines into the same number of cells."""
+        heads: dict[Separator, list[Record]] = {}
+        failures = []
+        for mark in (*_MARKS, " "):
+            try:
+                heads[mark] = [record for record in self._head(mark, first_line) if record.line >= first_line]
+            except _QuoteError as failure:
+                failures.append(failure)
+        scores = {mark: _agreement(records, mark) for mark, records in heads.items()}
+        best = max(scores, key=lambda mark: scores[mark], default=",")
+        if failures and (not scores.get(best) or best == " "):
+            raise failures[0]
+        if not scores[best]:  # One column: any mark that does not occur will do.
+            return min(heads, key=lambda mark: sum(len(record.cells) > 1 for record in heads[mark]))
+        if best == " ":  # Text is full of spaces, so they yield to any mark that also cuts the first line.
+            return next((mark for mark in _MARKS if scores[mark] and len(heads[mark][0].cells) > 1), " ")
+        return best
+
+    def blocks(self, layout: Layout) -> Iterator[pl.DataFrame]:
+        """The rows, some megabytes at a time. Cells keep their padding; empty rows are left out."""
+        schema = dict.fromkeys(map(str, range(len(layout.names))), pl.String)
+        with self._open(self.separator) as cursor:
+            above = cursor.records(cursor.lines())
+            while cursor.line < layout.first_line:
+                next(above)
+            while text := cursor.block():
+                block = cursor.split_quickly(text, schema)
+                yield _without_empty_rows(cursor.split_carefully(text, schema) if block is None else block)
+
+
+class _QuoteError(LastlookError):
+    def __init__(self, line: int) -> None:
+        super().__init__(
+            f'Line {line:,} opens a quotation mark (") that is not closed, or has a cell of more than '
+            f"{csv.field_size_limit():,} characters. The rows after it would be lost: correct that line."
+        )
+
+
+class _Cursor:
+    """An open file that knows which line comes next."""
+
+    def __init__(self, stream: TextIO, separator: str, sheet: bool) -> None:
+        self.stream, self.separator, self.sheet = stream, separator, sheet
+        self.line = 1
+
+    def lines(self) -> Iterator[str]:
+        while line := self.stream.readline(MAX_LINE):
+            if len(line) == MAX_LINE:
+                raise TooLargeError(
+                    f"A line has more than {MAX_LINE:,} characters, which is the limit. {_SAVE_AS}"
+                )
+            yield line
+
+    def block(self) -> str:
+        return self.stream.read(BLOCK_CHARACTERS) + next(self.lines(), "")
+
+    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+        taken: list[str] = []
+
+        def feed() -> Iterator[str]:
+            for line in lines:
+                taken.append(line)
+                yield line.rstrip(" \n") + "\n" if self.separator == " " else line
+
+        try:
+            for cells in csv.reader(feed(), delimiter=self.separator, skipinitialspace=True):
+                if len(taken) > 1:  # A lenient reader lets one stray quotation mark swallow rows.
+                    next(csv.reader(taken, delimiter=self.separator, skipinitialspace=True, strict=True))
+                record = Record(self.line, cells)
+                self.line += 1 if self.sheet else len(taken)
+                taken.clear()
+                yield record
+        except csv.Error:
+            raise _QuoteError(self.line) from None
+
+    def split_quickly(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
+        """By polars, where that provably gives what `split_carefully` would: one whole row on each line."""
+        separator, quoted = self.separator, '"' in text
+        if quoted and (f'{separator} "' in text or '\n "' in text or '  "' in text or text.startswith(" ")):
+            return None
+        if separator == " " and ("  " in text or "\n " in text or " \n" in text or text.strip(" ") != text):
+            return None
+        data = text.encode()
+        lines = data.count(b"\n") + (not text.endswith("\n"))
+        if lines * len(schema) > len(data) + 1:  # Too few separators; polars would fill in millions of cells.
+            return None
+        try:
+            block = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        if block.height != lines:
+            return None
+        if block[:, -1].has_nulls():  # Polars fills a short row with nulls.
+            inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
+            between = data.count(separator.encode()) - (block.select(inside).item() if quoted else 0)
+            if between != lines * (len(schema) - 1):
+                return None
+        self.line += lines
+        return block.with_row_index(LINE, self.line - lines)
+
+    def split_carefully(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame:
+        """By Python's reader, which names a faulty line and reads on where a quoted cell outlasts the block."""
+        source = io.StringIO(text)
+        rows, lines = [], []
+        for record in self.records(chain(source, self.lines())):
+            if len(record.cells) == len(schema):
+                rows.append(record.cells)
+                lines.append(record.line)
+            elif "".join(record.cells).strip(PADDING):
+                raise RaggedError(record, len(schema))
+            if source.tell() == len(text):
+                break
+        columns = zip(schema, zip(*rows, strict=True), strict=True) if rows else ()
+        block = pl.DataFrame(dict(columns), schema=schema).select(pl.all().replace("", None))
+        return block.insert_column(0, pl.Series(LINE, lines, pl.UInt32))
+
+
+def _without_empty_rows(block: pl.DataFrame) -> pl.DataFrame:
+    empty = block[LINE].is_not_null().arg_true()
+    for name in block.columns[1:]:
+        empty = empty.filter(block[name].gather(empty).str.strip_chars(PADDING).fill_null("") == "")
+        if empty.is_empty():
+            return block
+    return block.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(empty.implode()))
+
+
+def _agreement(records: list[Record], mark: str) -> int:
+    """How many records this mark cuts into the usual number of cells; 0 if the file is rather one column."""
+    if not records or (width := usual_width(records)) == 1:
+        return 0
+    rows = [record for record in records if len(record.cells) == width]
+    top = records[0]
+    if mark in ", " and len(top.cells) < width:
+        under_one_name = len(top.cells) == 1 and rows[0].line == top.line + 1
+        if under_one_name and is_value(mark.join(rows[0].cells)):  # Such as 1,5 or 1 Jan 2024.
+            return 0
+    if mark == " " and len(rows) < len(records):
+        below = [record for record in records if record.line >= rows[0].line]
+        if len(rows) < 0.7 * len(below) or not any(map(is_value, rows[-1].cells)):
+            return 0
+    return len(rows)
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        sample = start = file.read(1024**2)
+        # ASCII is the same in UTF-8 and Windows-1252, so only a later part can tell them apart.
+        while sample.isascii() and (more := file.read(1024**2)):
+            sample = more
+        for _ in range(1000):  # Do not end inside a character.
+            sample += b"" if sample[-2:].isascii() else file.read(2)
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    match = matches.best()
+    text = start[:4096].decode(match.encoding, "ignore") if match else ""
+    if match is None or sum(c < " " and c not in "\t\r\n" for c in text) > 2 + len(text) / 20:
+        raise LastlookError(
+            f"The file is not text in UTF-8, UTF-16 or Windows-1252, nor a known format. {_SAVE_AS}"
+        )
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding

@@ -1,0 +1,204 @@
+"""Each column's kind and values. What a column leaves open, the rest of the file settles, or else the user."""
+
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from lastlook.errors import LastlookError
+from lastlook.protocol.task import Kind
+from lastlook.tables.gathering import Gathered
+from lastlook.tables.labels import labels
+from lastlook.tables.options import AmbiguousError, Reading, ReadOptions
+from lastlook.tables.spelling import (
+    counted,
+    is_missing,
+    like_date,
+    like_number,
+    listed,
+    quoted,
+    tidy,
+    without,
+)
+from lastlook.tables.values import DATE, Parsed, parse_dates, parse_numbers
+from lastlook.tables.words import FEW_LABELS, kind_of_words, missing_labels, near_twins
+
+_OPTION = {"number": "decimal", "date": "day_first"}
+
+
+class Typing:
+    """Types the gathered columns. With `trained` they are a prediction upload, in which nothing may be lost.
+
+    `usual` is what an option is taken to be when neither the user nor the file says.
+    """
+
+    def __init__(
+        self,
+        gathered: Gathered,
+        names: list[str],
+        options: ReadOptions,
+        usual: ReadOptions,
+        trained: Reading | None,
+    ) -> None:
+        self.options, self.trained, self.lines = options, trained, gathered.lines
+        self.forced = options.kinds or {}
+        self.markers = [marker.strip() for marker in options.missing or []]
+        self.notes: list[str] = []
+        self.missing_labels: dict[str, list[str]] = {}
+        self.kinds: dict[str, Kind] = {}
+
+        # Polars reads a name such as ^a$ as a pattern, so columns go unnamed until the end.
+        read = {name: self._read(name, gathered.columns.pop(0).alias("")) for name in names}
+        parsed = {name: column for name, column in read.items() if isinstance(column, Parsed)}
+        self.settled: dict[str, Any] = {}
+        for kind, option in _OPTION.items():
+            proved = {column.proves for column in parsed.values() if column.kind == kind} - {None}
+            proved |= gathered.marks if kind == "number" else set()
+            found = proved.pop() if len(proved) == 1 else None if proved else getattr(usual, option)
+            self.settled[option] = found if getattr(options, option) is None else getattr(options, option)
+        self._ask_about_strays(parsed)
+
+        self.columns: dict[str, pl.Series] = {}
+        for name in names:
+            column = read.pop(name)
+            values = self._settle(name, column) if isinstance(column, Parsed) else column
+            if values.dtype == pl.Float64:
+                self.kinds[name], values = "number", self._without_markers(values)
+            elif values.dtype == DATE:
+                self.kinds[name] = "date"
+            self.columns[name] = values
+
+    def _read(self, name: str, column: pl.Series) -> pl.Series | Parsed:
+        kind = self.forced.get(name)
+        if column.dtype != pl.String:
+            if kind in (None, "number" if column.dtype == pl.Float64 else "date"):
+                return column
+            column = labels(column)
+        text = tidy(column, self.markers)
+        if kind == "number":
+            return parse_numbers(text)
+        if kind == "date":
+            return parse_dates(text, from_numbers=True)
+        return (None if kind else self._as_values(name, text)) or self._as_words(name, text, kind)
+
+    def _as_values(self, name: str, text: pl.Series) -> Parsed | None:
+        """The column as numbers or dates, if that is what it holds, perhaps but for some stray words."""
+        sample = text.drop_nulls()
+        sample = sample.gather_every(len(sample) // 200 + 1)
+        cells = sample.filter(~is_missing(sample)).to_list()
+        for alike, parse in (like_date, parse_dates), (like_number, parse_numbers):
+            if sum(map(alike, cells)) * 2 < len(cells):
+                continue
+            parsed = parse(text)
+            values, strays = parsed.values.drop_nulls(), parsed.strays()
+            if (
+                parsed.holds_codes()
+                or len(values) <= len(strays) - 1
+                or (values.is_empty() and parse is parse_dates)
+            ):
+                continue
+            if strays.is_empty():
+                return parsed
+            share = len(values) / (len(values) + len(strays))
+            # Many different words among whole numbers make a column of codes, such as ticket numbers.
+            measured = share >= 0.9 and (parsed.kind == "date" or parsed.proves)
+            if values.n_unique() > FEW_LABELS and (measured or text.gather(strays).n_unique() <= 10):
+                return parsed
+            if share >= 0.75:
+                self.notes.append(
+                    f"{self._stray(name, parsed)} It was read as labels; to read it as {parsed.kind}s, "
+                    "set its kind or add a missing marker."
+                )
+        return None
+
+    def _as_words(self, name: str, text: pl.Series, kind: Kind | None) -> pl.Series:
+        distinct = text.drop_nulls().unique(maintain_order=True)
+        if self.trained:
+            markers = self.trained.missing_labels.get(name, [])
+        elif markers := missing_labels(distinct):
+            self.missing_labels[name] = markers
+        if markers:
+            text, distinct = without(text, text.is_in(markers)), distinct.filter(~distinct.is_in(markers))
+        self.kinds[name] = kind or kind_of_words(distinct, text.count())
+        if self.kinds[name] == "smiles":
+            return without(text, is_missing(text))
+        if self.kinds[name] == "category" and (twins := near_twins(distinct)):
+            self.notes.append(
+                f"In '{name}', {twins} are two labels. If they mean the same, correct the file."
+            )
+        return text
+
+    def _ask_about_strays(self, parsed: dict[str, Parsed]) -> None:
+        open_kinds = {
+            n: column.kind for n, column in parsed.items() if n not in self.forced and len(column.strays())
+        }
+        if not open_kinds:
+            return
+        name, *others = open_kinds
+        also = f" The same goes for {listed(others)}." if others else ""
+        raise AmbiguousError(
+            f"{self._stray(name, parsed[name])}{also} Correct the file, add a missing marker, or set the kind: "
+            f"as a {open_kinds[name]} such cells are missing, and as a category every value is a label of its own.",
+            "kinds",
+            [
+                (self.forced | open_kinds, "Read those cells as missing"),
+                (self.forced | dict.fromkeys(open_kinds, "category"), "Read every value as a label"),
+            ],
+        )
+
+    def _settle(self, name: str, parsed: Parsed) -> pl.Series:
+        if strays := len(parsed.strays()):
+            if self.trained:
+                raise LastlookError(
+                    f"{self._stray(name, parsed)} The model needs a {parsed.kind} or an empty cell."
+                )
+            if not parsed.values.count():
+                raise LastlookError(f"Column '{name}' holds no {parsed.kind}s. Choose another kind.", "kinds")
+            self.notes.append(f"{self._stray(name, parsed)} {counted(strays, 'cell')} became missing.")
+        if parsed.remark:
+            self.notes.append(f"{parsed.remark} in '{name}'.")
+        row = parsed.first_doubt()
+        if row is None:
+            return parsed.values
+        way = self.settled[_OPTION[parsed.kind]]
+        if way is None:
+            raise self._question(name, parsed, row)
+        values = parsed.readings[way]
+        if parsed.kind == "date" or (way == ".") == ("," in parsed.text[row]):
+            self.notes.append(f"In '{name}', {quoted(parsed.text[row])} was read as {_spelled(values, row)}.")
+        return values
+
+    def _question(self, name: str, parsed: Parsed, row: int) -> AmbiguousError:
+        one, other = (_spelled(values, row) for values in parsed.readings.values())
+        if parsed.kind == "date":
+            choices = [(True, f"Day first: {one}"), (False, "Month first: " + other)]
+            advice = "Say whether the day or the month comes first, or write dates as 2024-01-31."
+        else:
+            choices = [(".", f"Decimal point: {one}"), (",", "Decimal comma: " + other)]  # type: ignore[list-item]
+            advice = "Say which is the decimal mark, or write numbers without thousands marks."
+        doubt = f"{quoted(parsed.text[row])} in column '{name}', {self._place(row)}, can be {one} or {other}"
+        return AmbiguousError(
+            f"{doubt}, and the file does not show which. {advice}", _OPTION[parsed.kind], choices
+        )
+
+    def _without_markers(self, values: pl.Series) -> pl.Series:
+        """A marker matches by value, so that -200 also covers -200.0."""
+        numbers = []
+        for marker in self.markers:
+            with suppress(ValueError):
+                numbers.append(float(marker.replace(",", ".").replace("−", "-")))
+        return without(values, values.is_nan() | values.is_in(numbers) if numbers else values.is_nan())
+
+    def _stray(self, name: str, parsed: Parsed) -> str:
+        strays = parsed.strays()
+        more = f", and {counted(len(strays) - 1, 'more cell')} like it" if len(strays) > 1 else ""
+        cell = quoted(parsed.text[strays[0]])
+        return f"Column '{name}' has {cell} in {self._place(strays[0])}, which is not a {parsed.kind}{more}."
+
+    def _place(self, row: int) -> str:
+        return f"row {row:,}" if self.lines is None else f"row {row:,} (line {self.lines[row]:,})"
+
+
+def _spelled(values: pl.Series, row: int) -> str:
+    cell = values.slice(row, 1)
+    return (cell.dt.to_string("%-d %B %Y") if cell.dtype == DATE else labels(cell))[0] or "missing"
