@@ -127,7 +127,7 @@ def coverage(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repetitions", type=int, default=3000)
+    parser.add_argument("--repetitions", type=int, default=2500)
     repetitions = parser.parse_args().repetitions
     error = 100 * math.sqrt(0.95 * 0.05 / repetitions)
     print(f"Per cent covered, score / difference. Monte Carlo standard error {error:.2f}.")

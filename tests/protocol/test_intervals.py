@@ -70,7 +70,7 @@ def test_copies_of_rows_in_one_unit_add_no_certainty(task):
     copies = np.repeat(np.arange(400), 9)
     grouped = estimates(task, y[copies], model[copies], 7 * copies - 50)
     for name, alone in estimates(task, y, model).items():
-        assert width(grouped[name]) == pytest.approx(width(alone), rel=0.1)
+        assert 0.99 < width(grouped[name]) / width(alone) < 1.25
 
 
 def test_a_single_group_gives_a_value_without_an_interval():

@@ -59,10 +59,12 @@ def influence(name: MetricName, y: Array, prediction: Array, threshold: float, v
 
 def _ranking(inside: Array, probability: Array) -> Array:
     """DeLong's placements: each row's share of rightly ordered pairs, less the mean share."""
+    probability = np.ascontiguousarray(probability)  # A column of a wide table is slow to reorder.
     order = probability.argsort()
-    members, others = order[inside[order]], order[~inside[order]]
-    wins = metrics.outranked(probability[members], probability[others])
-    losses = metrics.outranked(probability[others], probability[members])
+    ranked, is_member = probability[order], inside[order]
+    members, others = order[is_member], order[~is_member]
+    ours, theirs = ranked[is_member], ranked[~is_member]
+    wins, losses = metrics.outranked(ours, theirs), metrics.outranked(theirs, ours)
     rows = np.empty(len(inside))
     rows[members] = (wins - wins.mean()) / len(members)
     rows[others] = (losses.mean() - losses) / len(others)
