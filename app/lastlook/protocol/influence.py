@@ -43,8 +43,8 @@ def influence(name: MetricName, y: Array, prediction: Array, threshold: float, v
             classes = metrics.ranked_classes(y, prediction.shape[1])
             rows = sum((_ranking(y == c, prediction[:, c]) for c in classes), np.zeros(n))
             sizes = np.bincount(y + 1)[1:][classes]
-            # A row of the rarest class, ranked last or first.
-            weight = 1 / (min(sizes.min(), n - sizes.max()) * len(classes))
+            # A row of the rarest class in the midst of the others, where a wrong label would put it.
+            weight = 0.5 / (min(sizes.min(), n - sizes.max()) * len(classes))
             return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
         case "rmse":
             return Influence((np.square((y - prediction) / (value or 1)) - 1) * (value / 2 / n))

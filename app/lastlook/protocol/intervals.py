@@ -20,7 +20,7 @@ ADDED_TO_VARIANCE = 2.5
 ASSUMED_SKEW = 80
 MOST_SKEW = 3
 # Two models share most of a confident mistake, so little of its pull reaches their difference.
-UNSHARED: dict[MetricName, float] = {"log_loss": 1 / 8, "roc_auc": 1 / 8}
+UNSHARED: dict[MetricName, float] = {"log_loss": 1 / 8, "roc_auc": 1 / 4}
 FEWEST_BLOCKS = 6
 
 
