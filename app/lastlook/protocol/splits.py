@@ -123,7 +123,7 @@ def renew_test(split: SplitSpec, earlier: Array, units: Array, strata: Array | N
     sets[free] = TEST
 
     rest = np.flatnonzero(sets == NEW)
-    if split.in_order and (earlier != NEW).any():
+    if split.in_order:
         sets[rest] = np.minimum(_set_reached(earlier, units)[rest], VALIDATION)
     else:
         sets[rest] = divide(split, rest, units, strata, shares_of(split)[:2])
@@ -190,7 +190,7 @@ def _keep(count: int, leaving: int, strata: Array | None, seed: int) -> Array:
         return random.permutation(count)[leaving:]
     members = [rows for rows in _members(strata, 0) if len(rows)]
     sizes = np.array([len(rows) for rows in members])
-    kept = _apportion(sizes, count - leaving, random)
+    kept = _apportion(sizes, count - leaving, random).clip(1)  # Every class is trained on.
     stay = [rows[random.permutation(len(rows))[:size]] for rows, size in zip(members, kept, strict=True)]
     return random.permutation(np.concatenate(stay))
 

@@ -100,8 +100,8 @@ def assign(
             advice = "These rows keep the sets of an earlier experiment: ask for another split."
         else:
             advice = (
-                f"The {len(sets):,} usable rows make only {len(np.unique(units)):,} separate rows, groups or "
-                "times, and three sets need 3. Choose another split, or add rows."
+                f"There are {len(sets):,} usable rows, and those that must stay together make "
+                f"{len(np.unique(units)):,} to divide, which is too few. Choose another split, or add rows."
             )
         raise LastlookError(f"The {split.method} split leaves no {empty[0]} rows. {advice}", field="split")
     return sets
@@ -114,7 +114,7 @@ def _follow_column(
     sets = np.where(is_new, declared, earlier).astype(np.int8)
     if fresh_test:
         sets[(earlier == TEST) | ((sets == TEST) & np.isin(units, units[~is_new]))] = UNUSED
-        splits.check_fresh(np.count_nonzero(sets == TEST), split)
+        splits.check_fresh(int((sets == TEST).sum()), split)
     if VALIDATION not in declared:
         # A column of only train and test: validation rows are drawn from the training rows.
         rows = splits.development(sets)

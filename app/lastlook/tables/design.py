@@ -44,7 +44,7 @@ def design_experiment(
     make_folds(
         schema, sets, units, strata
     )  # Folds that cannot be made are refused now, not at the first run.
-    return Design(schema, [*draft.findings(schema, sets, strata), *left_out], sets, units, strata)
+    return Design(schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata)
 
 
 class _Draft:
@@ -91,33 +91,39 @@ class _Draft:
         declared = assignment.declared_sets(self.table, self.split)
         # Rows already known to be test rows do not even shape the split of the others.
         visible = usable[np.where(earlier == NEW, declared, earlier)[usable] < TEST]
-        units = assignment.declared_units(self.table, self.split)
-        if units is None:
-            units = self._twins(visible)
+        strata = self._strata(visible)
+        renew = self.spec.fresh_test and bool((earlier[usable] != NEW).any())
 
-        strata = None
-        if self.task(visible) == "classification":
-            strata = self._strata(visible)[usable]
-        sets = np.full(self.table.height, UNUSED, np.int8)
-        sets[usable] = assignment.assign(
-            self.split, earlier[usable], declared[usable], units[usable], strata, self.spec.fresh_test
-        )
-        return sets, units
+        def sets_for(units: Array) -> Array:
+            sets = np.full(self.table.height, UNUSED, np.int8)
+            classes = None if strata is None else strata[usable]
+            sets[usable] = assignment.assign(
+                self.split, earlier[usable], declared[usable], units[usable], classes, renew
+            )
+            return sets
 
-    def _twins(self, visible: Array) -> Array:
-        seen = self.as_seen(features := self.features(visible)[0])
-        if not seen or not len(visible):
-            return np.arange(self.table.height)
-        units = repeats.twins(seen)
+        if (units := assignment.declared_units(self.table, self.split)) is not None:
+            return sets_for(units), units
+        compared = self.features(visible)[0]
+        while True:
+            sets = sets_for(units := self._twins(compared, visible))
+            # The development rows have the last word on the features. A column they drop must hide no twins.
+            features = set(self.features(development(sets))[0])
+            if features.issuperset(compared):
+                return sets, units
+            compared = [name for name in compared if name in features]
+
+    def _twins(self, features: list[str], visible: Array) -> Array:
+        seen = self.as_seen(features)
         has_molecules = any(self.table.kinds[name] == "smiles" for name in features)
-        if not has_molecules and repeats.are_natural(seen, visible):
+        if not seen or (not has_molecules and repeats.are_natural(seen, visible)):
             return np.arange(self.table.height)
-        return units
+        return repeats.twins(seen)
 
-    def _strata(self, visible: Array) -> Array:
+    def _strata(self, visible: Array) -> Array | None:
         values = self.target[visible]
-        if values.n_unique() > MAX_CLASSES:
-            return np.zeros(self.table.height, np.int64)  # Refused once the development rows are known.
+        if self.task(visible) == "regression" or _too_many_classes(values):
+            return None
         return class_indices(self.target, roles.class_labels(values)).clip(0)
 
     def schema(self, features: list[str], sets: Array) -> Schema:
@@ -153,7 +159,7 @@ class _Draft:
     def _classes(self, values: pl.Series, training: pl.Series) -> list[str]:
         name, count = self.spec.target, values.n_unique()
         instead = "Choose regression" if values.dtype.is_numeric() else "Choose another target"
-        if count > min(MAX_CLASSES, max(2, len(values) / 2)):
+        if _too_many_classes(values):
             raise LastlookError(
                 f"'{name}' has {count:,} different values in {len(values):,} training and validation rows. "
                 f"Classes must repeat, and number {MAX_CLASSES:,} at most. {instead}, or merge classes.",
@@ -166,23 +172,26 @@ class _Draft:
             classes.sort(key=lambda label: label == positive)
         return classes
 
-    def findings(self, schema: Schema, sets: Array, strata: Array | None) -> list[Finding]:
+    def findings(self, schema: Schema, sets: Array, units: Array, strata: Array | None) -> list[Finding]:
         table, rows, train = self.table, development(sets), np.flatnonzero(sets == TRAIN)
-        found = [*findings.of_leaks(table, schema, strata, train), *findings.of_split(table, schema, rows)]
+        found = [
+            *findings.of_leaks(table, schema, units, strata, train),
+            *findings.of_split(table, schema, rows),
+        ]
         if strata is not None:
             found += findings.of_classes(schema, strata[train])
-        found += findings.of_repeats(schema, self.as_seen(list(schema.features)), rows)
+        found += findings.of_repeats(schema, self.as_seen(list(schema.features)), sets)
         for name, kind in table.kinds.items():
             if kind == "smiles" and (name in schema.features or name == self.split.column):
                 found += findings.of_smiles(name, table.columns[name], self.canonical(name), rows)
 
         column, usable = str(self.split.column), self.has_target & self.placeable
-        for kind, columns, unused, reason in [
+        for cause, columns, unused, reason in [
             ("missing_target", [schema.target], ~self.has_target, f"with no usable '{schema.target}'"),
             ("missing_split_value", [column], self.has_target & ~usable, f"with no '{column}' to split by"),
             ("retired", [], usable & (sets == UNUSED), "set aside by an earlier experiment"),
         ]:
-            found += findings.of_unused(kind, columns, unused, reason)
+            found += findings.of_unused(cause, columns, unused, reason)
         return found
 
 
@@ -215,6 +224,10 @@ def _check_repeats(spec: ExperimentSpec, split: SplitSpec) -> None:
         raise LastlookError(
             f"With {cause}, all {spec.repeats} repeats would be the same. Set repeats to 1.", field="repeats"
         )
+
+
+def _too_many_classes(values: pl.Series) -> bool:
+    return values.n_unique() > min(MAX_CLASSES, max(2, len(values) / 2))
 
 
 def _metric(wanted: MetricName | None, task: Task) -> MetricName:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lastlook.protocol.experiment import Finding, Schema
+from lastlook.protocol.splits import TRAIN, VALIDATION, development
 from lastlook.protocol.task import Array
 from lastlook.tables import repeats, roles
 from lastlook.tables.features import quoted
@@ -23,7 +24,12 @@ def counted(count: int, noun: str = "row") -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def of_leaks(table: roles.Table, schema: Schema, strata: Array | None, train: Array) -> Iterator[Finding]:
+def of_leaks(
+    table: roles.Table, schema: Schema, units: Array, strata: Array | None, train: Array
+) -> Iterator[Finding]:
+    if schema.split.method in ("random", "column"):
+        # Any column predicts a row from its repeats, so one of each is enough.
+        train = np.sort(train[np.unique(units[train], return_index=True)[1]])
     for names in find_leaks(table, list(schema.features), schema.target, strata, train):
         gives, it = ("gives", "it") if len(names) == 1 else ("together give", "them")
         message = (
@@ -57,19 +63,24 @@ def of_classes(schema: Schema, training_strata: Array) -> Iterator[Finding]:
         yield Finding(kind="imbalance", columns=[schema.target], message=message)
 
 
-def of_repeats(schema: Schema, seen: list[pl.Series], rows: Array) -> Iterator[Finding]:
+def of_repeats(schema: Schema, seen: list[pl.Series], sets: Array) -> Iterator[Finding]:
     """`seen` holds the features as a model sees them."""
-    repeated = len(rows) - int(repeats.twins([series[rows] for series in seen]).max()) - 1
+    twins, rows = repeats.twins(seen), development(sets)
+    repeated = len(rows) - int(np.count_nonzero(np.bincount(twins[rows])))
     if not repeated:
         return
-    if repeats.are_natural(seen, rows):
-        outcome = (
-            "The features allow so few distinct rows that this is natural, so they count as separate cases."
-        )
-    elif schema.split.method == "random":
+    straddling = int(np.isin(twins[sets == VALIDATION], twins[sets == TRAIN]).sum())
+    if not straddling and schema.split.method == "random":
         outcome = "The split keeps a row and its repeats in one set, so that memorising earns nothing."
+    elif not straddling:
+        outcome = "No validation row has a twin among the training rows."
+    elif repeats.are_natural(seen, rows):
+        outcome = "The features allow so few distinct rows that this is natural: they are separate cases."
     else:
-        outcome = "This split does not look for repeats; those that fall in two sets flatter the scores."
+        outcome = (
+            f"The training set holds a twin of {counted(straddling, 'validation row')}, "
+            "which flatters a model that memorises."
+        )
     message = (
         f"Outside the test set, {counted(repeated)} repeat{'s' * (repeated == 1)} another row's features."
     )

@@ -43,7 +43,7 @@ def matching_rows(upload: pl.DataFrame, locked: pl.DataFrame, development: pl.Da
     """Which uploaded rows are locked rows, judged on all the columns that share a name."""
     shared = [name for name in upload.columns if name in locked.columns]
     uploaded, closed, known = (_named_rows(frame, shared) for frame in (upload, locked, development))
-    secret = np.setdiff1d(closed, known)
+    secret = np.unique(closed[~np.isin(closed, known)])
     matches = np.isin(uploaded, secret)
     if not shared or not matches.any():
         return np.zeros(upload.height, bool)
@@ -104,14 +104,18 @@ def _named_rows(frame: pl.DataFrame, names: list[str]) -> Array:
 
 
 def _number_copies(hashes: Array) -> Array:
-    copy = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash")).to_series()
-    return hashes + _mix(copy.to_numpy().astype(np.uint64))
+    """Copies are numbered in file order, so that appending rows changes no old fingerprint."""
+    later = np.flatnonzero(~pl.Series(hashes).is_first_distinct().to_numpy())
+    copy = pl.DataFrame({"hash": hashes[later]}).select(pl.int_range(1, pl.len() + 1).over("hash"))
+    hashes[later] += _mix(copy.to_series().to_numpy().astype(np.uint64))
+    return hashes
 
 
 def _are_distinctive(columns: list[pl.Series], loose: Array) -> bool:
     """Shuffles each column apart to make lookalike rows, and sees how often they equal real ones."""
     # Choosing and ordering the sample by hash makes the answer the same for a shuffled file.
-    rows = np.unique(loose, return_index=True)[1][:SAMPLE_ROWS]
+    distinct = pl.Series(loose).arg_unique().to_numpy()
+    rows = distinct[np.argsort(loose[distinct])[:SAMPLE_ROWS]]
     samples = [series[rows] for series in columns]
     if any(_tells_rows_apart(series) for series in samples):
         return True
@@ -125,7 +129,7 @@ def _are_distinctive(columns: list[pl.Series], loose: Array) -> bool:
     for column in cells:
         real += column
         lookalikes += column[_mix(draws + (column * loose[rows]).sum()) % np.uint64(len(rows))]
-    coincidences = np.isin(lookalikes, real).mean() * len(np.unique(loose)) / len(rows)
+    coincidences = np.isin(lookalikes, real).mean() * len(distinct) / len(rows)
     return bool(coincidences <= MOST_COINCIDENCES)
 
 

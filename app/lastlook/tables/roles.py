@@ -23,11 +23,13 @@ SET_NAMES = {
 }
 NEGATIVE_LABELS = {"0", "-1", "no", "n", "false", "negative", "neg", "benign", "absent", "normal", "control"}
 
-_PERSON = "subject|subj|patient|person|participant|individual|user|customer|client|speaker|donor|animal"
+_PERSON = "subject|subj|patient|person|participant|individual|user|customer|client|speaker|donor"
 _THING = "row|record|sample|serial|case|order|invoice|account|ticket|item|obs|observation|entry"
 _NUMBER = "id|no|nr|num|number|code|key|#"
 # These match a name's words, in lower case and joined by spaces.
-SUBJECT_NAME = re.compile(rf"(.* )?({_PERSON})( ?({_NUMBER}|name))?|(group|family|household) ?id|id")
+SUBJECT_NAME = re.compile(
+    rf"{_PERSON}|(.* )?({_PERSON}|animal|family|household|group) ?(id|no|nr|number|#)|id"
+)
 IDENTIFIER_NAME = re.compile(
     rf"(.* )?(id|uuid|guid)|id .*|(.* )?({_PERSON}|{_THING}) ?({_NUMBER})|index|idx|row|no|#|unnamed 0"
 )

@@ -1,0 +1,96 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import StandardScaler
+
+from lastlook.protocol.preprocessing import MAX_LEVELS, Preprocessing
+
+# These names are special to polars.
+ODD_SCHEMA = {"": pl.Float64, "*": pl.String, "^a.*$": pl.Datetime("us"), "bit": pl.Boolean}
+odd_rows = st.tuples(
+    st.none() | st.floats(),
+    st.none() | st.sampled_from(["a", "b", "", "null"]),
+    st.none() | st.datetimes(),
+    st.booleans(),
+)
+odd_frames = st.lists(odd_rows, min_size=1, max_size=12).map(
+    lambda rows: pl.DataFrame(rows, schema=ODD_SCHEMA, orient="row")
+)
+
+
+def encode(training, other=None):
+    frames = [pl.DataFrame({"x": values}) for values in (training, training if other is None else other)]
+    return Preprocessing.fit(frames[0]).transform(frames[1])
+
+
+@pytest.mark.filterwarnings("error")
+@given(odd_frames, odd_frames)
+def test_any_values_give_a_finite_matrix_that_survives_json(training, other):
+    fitted = Preprocessing.fit(training)
+    restored = Preprocessing.model_validate_json(fitted.model_dump_json())
+    matrix = restored.transform(other)
+    assert restored == fitted
+    assert matrix.shape == (other.height, fitted.width)
+    assert matrix.dtype == np.float32 and matrix.flags.c_contiguous
+    assert np.abs(matrix).max() < 1e3
+    assert fitted.transform(other.clear()).shape == (0, fitted.width)
+
+
+def test_ordinary_numbers_are_imputed_and_standardised_from_training_rows():
+    values = np.random.default_rng(0).lognormal(size=(400, 3))
+    values[::7, 1] = np.nan
+    frame = pl.DataFrame(values, schema=["a", "b", "c"]).fill_nan(None)
+    fitted = Preprocessing.fit(frame[:300])
+    filled = SimpleImputer(strategy="median").fit(values[:300]).transform(values)
+    matrix = fitted.transform(frame)
+    assert fitted.spans() == {"a": slice(0, 1), "b": slice(1, 3), "c": slice(3, 4)}
+    assert matrix[:, [0, 1, 3]] == pytest.approx(
+        StandardScaler().fit(filled[:300]).transform(filled), abs=1e-5
+    )
+    assert (matrix[:, 2] == np.isnan(values[:, 1])).all()
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-20, 1e20, 1e290])
+def test_the_scale_of_a_column_does_not_matter(scale):
+    values = np.random.default_rng(0).normal(size=50)
+    assert encode(values * scale) == pytest.approx(encode(values), abs=1e-5)
+
+
+@pytest.mark.parametrize("wild", [1e9, 1e300, np.inf])
+def test_one_wild_training_value_does_not_flatten_the_rest(wild):
+    values = np.random.default_rng(0).normal(size=50)
+    matrix = encode(np.append(values, wild))
+    assert matrix[:-1] == pytest.approx(encode(values), abs=0.01)
+    assert matrix[:-1].max() < matrix[-1] < 20
+
+
+def test_a_column_constant_in_training_stays_silent():
+    assert not encode([0.1] * 7, [0.1, 5.0, 1e300, None]).any()
+
+
+def test_categories_are_one_hot_and_unseen_ones_are_zero():
+    matrix = encode(["b", "a", None], ["a", "b", None, "new"])
+    assert matrix.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
+def test_many_levels_are_bounded_and_the_rare_share_a_column():
+    matrix = encode([str(i) for i in range(500)] * 2 + ["499"], ["499", "498", "new"])
+    assert matrix.shape[1] == MAX_LEVELS + 1
+    assert matrix[:, -1].tolist() == [0, 1, 1]
+    assert (matrix.sum(axis=1) == 1).all()
+
+
+def test_a_linear_model_can_read_trend_and_weekend_from_a_date():
+    days = [datetime(2020, 1, 1) + timedelta(days=i) for i in range(100)]
+    truth = np.array([i / 10 + 5 * (day.weekday() >= 5) for i, day in enumerate(days)])
+    matrix = np.column_stack([encode(days[:60], days), np.ones(100)])
+    assert matrix @ np.linalg.lstsq(matrix[:60], truth[:60])[0] == pytest.approx(truth, abs=1e-3)
+
+
+def test_fingerprint_bits_stay_zero_or_one():
+    assert encode([True] + [False] * 99, [True, False]).tolist() == [[1], [0]]
