@@ -44,7 +44,8 @@ def plain_fit(settings: NetworkSettings, seed: int, rows: Rows) -> PlainFit:
         model.parameters(), lr=settings.learning_rate, weight_decay=settings.weight_decay
     )
     train, val = ([torch.from_numpy(array) for array in part] for part in (rows.train, rows.val))
-    loader = DataLoader(TensorDataset(*train), batch_size=settings.batch_size, shuffle=True)
+    shuffler = torch.Generator().manual_seed(seed)
+    loader = DataLoader(TensorDataset(*train), settings.batch_size, shuffle=True, generator=shuffler)
     curve, stopping, kept = [], Stopping(), model.state_dict()
     while stopping.ending is None:
         model.train()

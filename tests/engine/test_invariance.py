@@ -16,7 +16,7 @@ SLICED = {
     "network": (NetworkSettings(hidden=[8], patience=2, max_epochs=12, learning_rate=0.05), (3,)),
     "long epochs": (
         NetworkSettings(hidden=[300], activation="gelu", max_epochs=2, monitor="roc_auc"),
-        (2, 900, 700),
+        (2, 900, 769),
     ),
     "pieces": (NetworkSettings(hidden=[99], batch_size=2500, optimizer="sgd", max_epochs=2), (0, 3000)),
     "boosting": (BoostingSettings(max_epochs=8, feature_share=0.5, class_weights="balanced"), (3, 200)),

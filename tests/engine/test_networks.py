@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.plain import plain_loss, plain_network
+from benchmarks.plain import plain_fit, plain_loss, plain_network
 from lastlook.protocol.settings import NetworkSettings
 from lastlook_worker.engine import Fit, Rows, advance, kept_weights, predict
 from lastlook_worker.engine.batches import Feeder, Schedule, Stream
@@ -141,6 +141,11 @@ def test_reference_loss_before_training(cancer):
     assert mean_loss(outputs, rows.y_val, 2) == pytest.approx(0.67683, abs=1e-5)
 
 
+def test_reference_plain_loop(cancer):
+    stopping = plain_fit(CANCER, 42, cancer[0]).stopping
+    assert stopping[:3] == pytest.approx((68, 56, 0.06641), abs=1e-5)
+
+
 def test_reference_mean_of_twenty_seeds(cancer):
     results = finish([Fit(CANCER, seed, cancer[0]) for seed in range(20)])
     losses = np.array([each.curve[each.last.best_epoch - 1, 1] for each in results])
@@ -181,7 +186,7 @@ def test_a_diverging_fit_keeps_its_last_good_weights():
 
 
 def test_a_long_epoch_pauses_and_shows_progress():
-    fit = Fit(NetworkSettings(hidden=[256], monitor="roc_auc"), 0, make_rows(2, train=2000, val=700))
+    fit = Fit(NetworkSettings(hidden=[256], monitor="roc_auc"), 0, make_rows(2, train=4000, val=1100))
     shares = []
     while not (progress := advance([fit], 0)[0]).epochs_run:
         assert kept_weights(progress.state) is None

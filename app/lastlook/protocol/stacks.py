@@ -11,7 +11,7 @@ from lastlook.protocol.settings import BoostingSettings, LinearSettings, Network
 
 MOST_STACKED = 32
 STACK_CHECKPOINT_BYTES = 4 * 2**20
-# Multiplications in a stack's forward pass. Past this, arithmetic outweighs the overhead that stacking shares.
+# Multiplications in a stack's forward pass. Past this, arithmetic outweighs the overhead it shares.
 STACK_WORK = 4 * 2**20
 # A batch larger than this is worked through in pieces, which bounds memory and the wait for Stop.
 PIECE_ROWS = 1024

@@ -16,9 +16,10 @@ from lastlook_worker.engine.rows import Rows
 
 # These size one fit's blocks and chunks. Changing them changes the random streams and the rounding.
 BLOCK_PIECES = 32
-BLOCK_VALUES = 2**17
+BLOCK_VALUES = 2**18
 BLOCK_PARAMETERS = 2**22
-CHUNK_VALUES = 2**16
+CHUNK_VALUES = 2**17
+CHUNK_WORK = 2**27
 MASK_LEVELS = 2**16
 # NumPy's own stride between independent streams of this generator: the golden ratio's share of its period.
 JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835
@@ -38,6 +39,7 @@ class Schedule(NamedTuple):
     batch_pieces: int
     epoch_pieces: int
     block_pieces: int
+    chunk_rows: int
     train_chunks: int
     val_chunks: int
 
@@ -48,11 +50,12 @@ class Schedule(NamedTuple):
         piece = piece_rows(settings, count, rows.width, rows.outputs)
         batch_pieces = ceil(batch / piece)
         epoch_pieces = count // batch * batch_pieces + ceil(count % batch / piece)
-        by_parameters = BLOCK_PARAMETERS // parameter_count(settings, rows.width, rows.outputs)
-        block = max(1, min(epoch_pieces, BLOCK_PIECES, BLOCK_VALUES // (piece * sum(sizes)), by_parameters))
-        chunk = max(64, CHUNK_VALUES // max(sizes[1:]))
-        chunks = ceil(count / chunk), ceil(len(rows.y_val) / chunk)
-        return cls(sizes, rows.classes, batch, piece, batch_pieces, epoch_pieces, block, *chunks)
+        parameters = parameter_count(settings, rows.width, rows.outputs)
+        limits = BLOCK_PIECES, BLOCK_VALUES // (piece * sum(sizes)), BLOCK_PARAMETERS // parameters
+        block = max(1, min(epoch_pieces, *limits))
+        chunk = 64 * max(1, min(CHUNK_VALUES // max(sizes[1:]), CHUNK_WORK // parameters) // 64)
+        chunks = (ceil((len(y) - 1) / chunk) or len(y) for y in (rows.y_train, rows.y_val))
+        return cls(sizes, rows.classes, batch, piece, batch_pieces, epoch_pieces, block, chunk, *chunks)
 
     @property
     def blocks(self) -> int:
@@ -64,6 +67,11 @@ class Schedule(NamedTuple):
 
     def pieces(self, block: int) -> range:
         return range(self.epoch_pieces)[block * self.block_pieces : (block + 1) * self.block_pieces]
+
+    def chunk(self, index: int, rows: int) -> slice:
+        """A lone last row joins the chunk before it, since a single row would be rounded differently."""
+        stop = (index + 1) * self.chunk_rows
+        return slice(stop - self.chunk_rows, rows if stop == rows - 1 else stop)
 
 
 class Stream:
@@ -137,7 +145,7 @@ class Feeder:
             *by_layer,
             strict=True,
         )
-        self.batches = [Batch(*parts[:5], parts[5:]) for parts in by_piece]
+        self.batches = [Batch._make((*parts[:5], parts[5:])) for parts in by_piece]
 
     def fill(self, epoch: int, block: int, orders: Sequence[Array]) -> list[Batch]:
         schedule = self.schedule

@@ -9,28 +9,21 @@ from lastlook.protocol.task import Array
 from lastlook_worker.engine.fits import Record
 from lastlook_worker.engine.outputs import mean_loss, to_prediction, to_targets
 from lastlook_worker.engine.rows import Rows
-from lastlook_worker.engine.trees import empty_forest, first_trees, forest_outputs, grow_tree, with_trees
+from lastlook_worker.engine.state import Weights
+from lastlook_worker.engine.trees import forest_outputs, grow_tree, join_trees, no_trees, split_trees
 
 
 def boost(record: Record, settings: BoostingSettings, deadline: float) -> None:
+    """The working state is the trees grown since the kept round."""
     rows, seed = record.fit.rows, record.fit.seed
     weights = rows.row_weights(settings)
-    forest = record.working or empty_forest(_baseline(rows, weights))
-    count = len(forest["tree_sizes"])
-    if record.derived:
-        round_start, train, val = (record.derived[name] for name in ("round_start", "train", "val"))
-        train, val = train.copy(), val.copy()
-    else:
-        train, val = forest_outputs(forest, rows.train.x), forest_outputs(forest, rows.val.x)
-        unfinished = count % rows.outputs
-        round_start = (
-            forest_outputs(first_trees(forest, count - unfinished), rows.train.x)
-            if unfinished
-            else train.copy()
-        )
+    baseline = _baseline(rows, weights)
+    trees = [record.kept or no_trees(), record.working or no_trees()]
+    count = sum(len(part["tree_sizes"]) for part in trees)
+    derived = record.derived or _replay(baseline, join_trees(trees), rows, weights)
+    train, val = derived["train"].copy(), derived["val"].copy()
+    gradients, hessians = derived["gradients"], derived["hessians"]
 
-    trees = []
-    gradients, hessians = _derivatives(rows, round_start, weights)
     while True:
         output = count % rows.outputs
         rng = np.random.default_rng([seed, count])
@@ -38,23 +31,29 @@ def boost(record: Record, settings: BoostingSettings, deadline: float) -> None:
         trees.append(tree)
         count += 1
         train[output] += values
-        val[output] += forest_outputs(tree | {"baseline": np.zeros(1)}, rows.val.x)[0]
-        if output == rows.outputs - 1:
+        val[output] += forest_outputs(np.zeros(1), tree, rows.val.x)[0]
+        if count % rows.outputs == 0:
             train_loss = mean_loss(train, rows.train.y, rows.classes)
             record.end_epoch(train_loss, mean_loss(val, rows.val.y, rows.classes), train_loss)
-            round_start = train.copy()
+            gradients, hessians = _derivatives(train, rows, weights)
         if record.stopping.ending or perf_counter() >= deadline:
             break
-        if output == rows.outputs - 1:
-            gradients, hessians = _derivatives(rows, round_start, weights)
 
-    record.working = with_trees(forest, trees)
-    record.derived = {"round_start": round_start, "train": train, "val": val}
-    record.within_epoch = count % rows.outputs / rows.outputs
+    kept, record.working = split_trees(join_trees(trees), (record.stopping.best_epoch or 0) * rows.outputs)
     if record.stopping.best_epoch:
-        record.kept = (
-            first_trees(record.working, record.stopping.best_epoch * rows.outputs) | rows.target_scaling
-        )
+        record.kept = kept | {"baseline": baseline} | rows.target_scaling
+    record.derived = {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
+    record.within_epoch = count % rows.outputs / rows.outputs
+
+
+def _replay(baseline: Array, trees: Weights, rows: Rows, weights: Array | None) -> dict[str, Array]:
+    """The outputs of the trees so far, and the derivatives as they were when the present round began."""
+    finished, unfinished = split_trees(trees, len(trees["tree_sizes"]) // rows.outputs * rows.outputs)
+    train = forest_outputs(baseline, finished, rows.train.x)
+    gradients, hessians = _derivatives(train, rows, weights)
+    train += forest_outputs(np.zeros(rows.outputs), unfinished, rows.train.x)
+    val = forest_outputs(baseline, trees, rows.val.x)
+    return {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
 
 
 def _baseline(rows: Rows, weights: Array | None) -> Array:
@@ -65,7 +64,7 @@ def _baseline(rows: Rows, weights: Array | None) -> Array:
     return logits - logits.mean() if rows.classes > 2 else np.diff(logits)
 
 
-def _derivatives(rows: Rows, outputs: Array, weights: Array | None) -> tuple[Array, Array]:
+def _derivatives(outputs: Array, rows: Rows, weights: Array | None) -> tuple[Array, Array]:
     """The loss's first and second derivatives by each output of each training row."""
     targets = to_targets(rows.train.y, rows.outputs)
     if not rows.classes:

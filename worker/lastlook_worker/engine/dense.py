@@ -18,7 +18,7 @@ CHUNK_VALUES = 2**19
 
 
 def to_weights(layers: Iterable[tuple[Array, Array]]) -> Weights:
-    weights = {}
+    weights: Weights = {}
     for index, (weight, bias) in enumerate(layers):
         weights |= {f"weight.{index}": weight, f"bias.{index}": bias}
     return weights
@@ -27,7 +27,7 @@ def to_weights(layers: Iterable[tuple[Array, Array]]) -> Weights:
 def to_layers(
     settings: NetworkSettings | LinearSettings, weights: Weights, width: int
 ) -> list[tuple[Array, Array]]:
-    """Each layer's weight and bias. Raises ValueError unless they are what `settings` and `width` describe."""
+    """Each layer's weight and bias. Raises ValueError unless they suit `settings` and `width`."""
     hidden = settings.hidden if isinstance(settings, NetworkSettings) else []
     layers = [(weights[f"weight.{index}"], weights[f"bias.{index}"]) for index in range(len(hidden) + 1)]
     sizes = [width, *hidden, layers[-1][1].size]

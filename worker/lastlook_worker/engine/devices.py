@@ -14,6 +14,7 @@ def choose_device(asked: str, work: int) -> str:
         return "cuda" if work >= GPU_WORK and torch.cuda.is_available() else "cpu"
     if asked != "cpu" and not torch.cuda.is_available():
         raise LastlookError(
-            f"The device is '{asked}', but torch finds no GPU. Use 'auto' or 'cpu', or install a CUDA build of torch."
+            f"The device is '{asked}', but torch finds no GPU. "
+            "Use 'auto' or 'cpu', or install a CUDA build of torch."
         )
     return asked

@@ -56,7 +56,7 @@ def predict(settings: Settings, weights: Weights, x: Array) -> Array:
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise ValueError("some are not finite")
         if isinstance(settings, BoostingSettings):
-            outputs = forest_outputs(weights, x)
+            outputs = forest_outputs(weights["baseline"], weights, x)
         else:
             outputs = dense_outputs(settings, weights, x)
         if "target_scale" not in weights:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from time import perf_counter
 from typing import cast
 
@@ -53,11 +53,8 @@ class Lockstep:
     def __init__(self, records: Sequence[Record], device: str) -> None:
         # Fits of one fold lie side by side, to be measured together.
         self.records = records = sorted(records, key=lambda record: id(record.fit.rows))
-        self.folds, start = [], 0
-        for rows, members in groupby(record.fit.rows for record in records):
-            self.folds.append((slice(start, start := start + len(list(members))), rows))
-
         settings, rows = [_settings(record) for record in records], [record.fit.rows for record in records]
+        self.folds = {fold: slice(rows.index(fold), rows.index(fold) + rows.count(fold)) for fold in rows}
         self.schedule = schedule = Schedule.of(settings[0], rows[0])
         self.epoch, self.unit = records[0].stopping.epochs_run + 1, _next_unit(records[0])
         self.streams = [Stream(record.fit.seed) for record in records]
@@ -68,12 +65,15 @@ class Lockstep:
         self.loss_sums = np.array([each["loss_sums"] for each in working])
         self.row_counts = np.array([(len(each.y_train), len(each.y_val), len(each.y_train)) for each in rows])
         self.val_outputs = [[each["val_outputs"]] if "val_outputs" in each else [] for each in working]
-        self.orders = [record.derived.get("order") for record in records]
+        self.orders: Sequence[Array | None] = [record.derived.get("order") for record in records]
         self.best: dict[Record, Array] = {}
 
         parameters = parameter_count(settings[0], rows[0].width, rows[0].outputs)
         device = choose_device(device, len(records) * schedule.piece_rows * parameters)
-        self.stack = Stack(settings, schedule, [each["memory"] for each in working], device)
+        self.stack = Stack(settings[0], schedule, [each["memory"] for each in working], device)
+        self.stack.set_rates(
+            [each.learning_rate for each in settings], [each.weight_decay for each in settings]
+        )
         self.feeder = Feeder(list(zip(settings, rows, self.streams, strict=True)), schedule, device)
 
     def work(self) -> bool:
@@ -82,9 +82,9 @@ class Lockstep:
         if chunk < 0:
             self._train_block(self.unit)
         elif chunk < schedule.train_chunks:
-            self._measure(TRAIN, chunk, schedule.train_chunks)
+            self._measure(TRAIN, chunk)
         else:
-            self._measure(VAL, chunk - schedule.train_chunks, schedule.val_chunks)
+            self._measure(VAL, chunk - schedule.train_chunks)
         self.unit += 1
         return self.unit < schedule.units or self._end_epoch()
 
@@ -95,9 +95,8 @@ class Lockstep:
             for order, stream, record in zip(self.orders, self.streams, self.records, strict=True)
         ]
         earlier_steps = (self.epoch - 1) * math.ceil(schedule.epoch_pieces / schedule.batch_pieces)
-        for piece, batch in zip(
-            schedule.pieces(block), self.feeder.fill(self.epoch, block, orders), strict=True
-        ):
+        batches = self.feeder.fill(self.epoch, block, orders)
+        for piece, batch in zip(schedule.pieces(block), batches, strict=True):
             stack.backpropagate(batch)
             step = earlier_steps + piece // schedule.batch_pieces + 1
             if schedule.batch_pieces == 1:
@@ -109,10 +108,10 @@ class Lockstep:
                     summed.zero_()
         self.loss_sums[:, BATCH] += self.feeder.loss_sums()
 
-    def _measure(self, series: int, chunk: int, chunks: int) -> None:
-        for fits, rows in self.folds:
+    def _measure(self, series: int, chunk: int) -> None:
+        for rows, fits in self.folds.items():
             x, y = rows.train if series == TRAIN else rows.val
-            span = slice(len(y) * chunk // chunks, len(y) * (chunk + 1) // chunks)
+            span = self.schedule.chunk(chunk, len(y))
             outputs = self.stack.outputs(fits, x[span])
             self.loss_sums[fits, series] += row_losses(outputs, y[span], rows.classes).sum(1, np.float64)
             if series == VAL:
@@ -125,9 +124,8 @@ class Lockstep:
         losses = self.loss_sums / self.row_counts
         # An infinite bias can hide behind an activation and leave the loss finite.
         losses[~np.isfinite(parameters).all(axis=1)] = np.nan
-        for index, (record, (train, val, batch)) in enumerate(
-            zip(self.records, losses.tolist(), strict=True)
-        ):
+        for index, record in enumerate(self.records):
+            train, val, batch = losses[index].tolist()
             chunks = self.val_outputs[index]
             record.end_epoch(train, val, batch, np.hstack(chunks) if chunks else None)
             chunks.clear()

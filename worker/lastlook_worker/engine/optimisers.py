@@ -10,18 +10,21 @@ EPSILON = 1e-8
 
 
 class Optimiser:
-    """Works on flat buffers. `rate` and `decay` hold, for every parameter, the setting of the fit that owns it."""
+    """Works on flat buffers that hold all fits' parameters."""
 
-    def __init__(self, name: str, parameters: Tensor, moments: Tensor, rate: Tensor, decay: Tensor) -> None:
+    def __init__(self, name: str, parameters: Tensor, moments: Tensor) -> None:
         self.name = name
         self.parameters = parameters
         self.mean, self.square = moments
-        self.descent = -rate if name == "sgd" else rate
-        self.shrink = 1 - rate * decay
         self.direction = self.mean if name == "sgd" else torch.zeros_like(parameters)
         # RMSprop is Adam with no momentum and no bias correction, which a step count this large switches off.
         self.betas = ADAM_BETAS if name == "adamw" else (0.0, RMSPROP_SMOOTHING)
         self.count = parameters.new_tensor(1e9)
+
+    def set_rates(self, rate: Tensor, decay: Tensor) -> None:
+        """Each is one number for all, or has for every parameter the setting of the fit that owns it."""
+        self.descent = -rate if self.name == "sgd" else rate
+        self.shrink = 1 - rate * decay
 
     def step(self, gradient: Tensor, number: int) -> None:
         """Take the fit's step `number`, counted from 1."""

@@ -20,7 +20,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Preprocessed features and targets. `classes` is 0 for regression, and a refit has no validation rows."""
+    """Preprocessed features and targets. `classes` is 0 for regression. A refit has no validation rows."""
 
     x_train: Array
     y_train: Array
@@ -77,4 +77,4 @@ class Rows:
         if not self.classes:
             y = (y - self.target_scaling["target_mean"]) / self.target_scaling["target_scale"]
         # torch shares the memory of an array only if it is writeable.
-        return Part(np.require(x, np.float32, "CW"), y.astype(np.int64 if self.classes else np.float64))
+        return Part(np.require(x, np.float32, ["C", "W"]), y.astype(np.int64 if self.classes else np.float64))

@@ -7,7 +7,7 @@ output layer then still fills whole vector registers.
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from lastlook_worker.engine.batches import Batch, Schedule
 from lastlook_worker.engine.optimisers import Optimiser
 
 VECTOR = 64
+Flat = TypeVar("Flat", Tensor, Array)
 
 
 class Buffer(NamedTuple):
@@ -56,26 +57,29 @@ class Layer:
 
 class Stack:
     def __init__(
-        self, settings: Sequence[NetworkSettings], schedule: Schedule, memories: Sequence[Array], device: str
+        self, settings: NetworkSettings, schedule: Schedule, memories: Sequence[Array], device: str
     ) -> None:
         """Each fit's memory has rows for its parameters, two moments and any part-summed gradient."""
-        self.fits, self.classes, self.device = len(settings), schedule.classes, device
-        self.activation = ACTIVATIONS[settings[0].activation]
+        self.fits, self.classes, self.device = len(memories), schedule.classes, device
+        self.activation = ACTIVATIONS[settings.activation]
         self.shapes = [
             shape for inputs, units in pairwise(schedule.sizes) for shape in ((units, inputs), (units, 1))
         ]
-        self.memory = self._flatten(np.stack(memories, axis=1))
+        ends = accumulate((units * inputs for units, inputs in self.shapes), initial=0)
+        self.spans = [slice(start, stop) for start, stop in pairwise(ends)]
+        self.memory = self._flatten(memories)
         self.gradient = torch.zeros_like(self.memory[0])
-        count = memories[0].shape[1]
-        knobs = np.array([[(each.learning_rate, each.weight_decay)] for each in settings], dtype=np.float32)
-        rate, decay = self._flatten(np.broadcast_to(knobs.transpose(2, 0, 1), (2, self.fits, count)))
-        self.optimiser = Optimiser(settings[0].optimizer, self.memory[0], self.memory[1:3], rate, decay)
+        self.optimiser = Optimiser(settings.optimizer, self.memory[0], self.memory[1:3])
         parameters, gradient = self._views(self.memory[0]), self._views(self.gradient)
-        relu = settings[0].activation == "relu"
+        relu = settings.activation == "relu"
         *self.hidden, self.last = (
             Layer(parameters[at : at + 2], gradient[at : at + 2], schedule.piece_rows, relu)
             for at in range(0, len(parameters), 2)
         )
+
+    def set_rates(self, rates: Sequence[float], decays: Sequence[float]) -> None:
+        """Give each fit its learning rate and weight decay, from the next step on."""
+        self.optimiser.set_rates(self._spread(rates), self._spread(decays))
 
     def backpropagate(self, batch: Batch) -> None:
         """Fill `gradient` from one batch, and leave the network's outputs in it."""
@@ -119,24 +123,27 @@ class Stack:
 
     def by_fit(self, flat: Tensor) -> Array:
         """A copy of flat buffers, shaped (..., fits, parameters)."""
-        values = flat.numpy(force=True)
-        parts = [values[..., span].reshape(*flat.shape[:-1], self.fits, -1) for span in self._spans()]
-        return np.concatenate(parts, axis=-1)
+        return np.concatenate(self._parts(flat.numpy(force=True)), axis=-1)
 
-    def _flatten(self, by_fit: Array) -> Tensor:
-        """Lay (buffers, fits, parameters) out so that each layer's weights, over all fits, lie together."""
-        size = by_fit[0].size
-        flat = np.zeros((len(by_fit), size + -size % VECTOR), dtype=np.float32)
-        for span in self._spans():
-            part = by_fit[..., span.start // self.fits : span.stop // self.fits]
-            flat[:, span].reshape(part.shape, copy=False)[:] = part
+    def _flatten(self, arrays: Sequence[Array]) -> Tensor:
+        """Flat buffers from each fit's array, shaped (..., parameters)."""
+        size = self.fits * self.spans[-1].stop
+        flat = np.zeros((*arrays[0].shape[:-1], size + -size % VECTOR), dtype=np.float32)
+        for part, span in zip(self._parts(flat), self.spans, strict=True):
+            np.stack([array[..., span] for array in arrays], axis=-2, out=part)
         return torch.from_numpy(flat).to(self.device)
 
-    def _views(self, flat: Tensor) -> list[Tensor]:
-        return [
-            flat[span].view(self.fits, *shape) for span, shape in zip(self._spans(), self.shapes, strict=True)
-        ]
+    def _spread(self, values: Sequence[float]) -> Tensor:
+        if len(set(values)) == 1:
+            return self.memory.new_tensor(values[0])
+        return self._flatten([np.full(self.spans[-1].stop, value, np.float32) for value in values])
 
-    def _spans(self) -> list[slice]:
-        ends = accumulate((self.fits * units * inputs for units, inputs in self.shapes), initial=0)
-        return [slice(start, stop) for start, stop in pairwise(ends)]
+    def _views(self, flat: Tensor) -> list[Tensor]:
+        return [part.unflatten(1, shape) for part, shape in zip(self._parts(flat), self.shapes, strict=True)]
+
+    def _parts(self, flat: Flat) -> list[Flat]:
+        """Each weight and bias as (..., fits, values): all fits lie together, as batched products need."""
+        shape = (*flat.shape[:-1], self.fits, -1)
+        return [
+            flat[..., self.fits * span.start : self.fits * span.stop].reshape(shape) for span in self.spans
+        ]

@@ -3,9 +3,9 @@
 Its public estimators bin the table and replay every tree each time they resume, which takes seconds on a
 large table. Their parts can stop after any tree. The tests hold the result equal to the estimators'.
 
-A forest is `baseline` (outputs,), `tree_sizes` (trees,) and three arrays over all nodes. Tree t adds to output
-t % outputs. Within a tree, a row goes to the next node if `x[feature] <= number`, and otherwise to node
-`right`. A leaf has `right` 0 and its value in `number`.
+Trees are `tree_sizes` and three arrays over all their nodes. Tree t adds to output t % outputs, on top of a
+baseline. Within a tree, a row goes to the next node if `x[feature] <= number`, and otherwise to node `right`.
+A leaf has `right` 0 and its value in `number`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -70,28 +70,28 @@ def grow_tree(
     return tree, values
 
 
-def empty_forest(baseline: Array) -> Weights:
+def no_trees() -> Weights:
     none = np.empty(0, dtype=np.int32)
-    return {"baseline": baseline, "tree_sizes": none, "feature": none, "number": np.empty(0), "right": none}
+    return {"tree_sizes": none, "feature": none, "number": np.empty(0), "right": none}
 
 
-def with_trees(forest: Weights, trees: Sequence[Weights]) -> Weights:
-    names = ("tree_sizes", *NODE_ARRAYS)
-    return forest | {name: np.concatenate([part[name] for part in (forest, *trees)]) for name in names}
+def join_trees(parts: Sequence[Weights]) -> Weights:
+    return {name: np.concatenate([part[name] for part in parts]) for name in ("tree_sizes", *NODE_ARRAYS)}
 
 
-def first_trees(forest: Weights, count: int) -> Weights:
-    sizes = forest["tree_sizes"][:count]
-    return forest | {"tree_sizes": sizes} | {name: forest[name][: sizes.sum()] for name in NODE_ARRAYS}
+def split_trees(trees: Weights, count: int) -> tuple[Weights, Weights]:
+    """The first `count` trees, and the rest."""
+    cuts = {"tree_sizes": count} | dict.fromkeys(NODE_ARRAYS, trees["tree_sizes"][:count].sum())
+    first = {name: trees[name][:cut] for name, cut in cuts.items()}
+    return first, {name: trees[name][cut:] for name, cut in cuts.items()}
 
 
-def forest_outputs(forest: Weights, x: Array) -> Array:
-    """Raw outputs shaped (outputs, rows). Raises ValueError unless the forest is sound."""
-    baseline = forest["baseline"]
+def forest_outputs(baseline: Array, trees: Weights, x: Array) -> Array:
+    """Raw outputs shaped (outputs, rows). Raises ValueError unless the trees are sound."""
     if baseline.ndim != 1 or not baseline.size:
         raise ValueError("the trees have no baseline")
     outputs = np.repeat(baseline.astype(np.float64)[:, None], len(x), axis=1)
-    predictors = list(_predictors(forest, x.shape[1]))
+    predictors = list(_predictors(trees, x.shape[1]))
     no_features = np.zeros(x.shape[1], dtype=np.uint32)
     chunk = max(1024, CHUNK_VALUES // x.shape[1])
     for start in range(0, len(x), chunk):
@@ -102,12 +102,12 @@ def forest_outputs(forest: Weights, x: Array) -> Array:
     return outputs
 
 
-def _predictors(forest: Weights, width: int) -> Iterator[TreePredictor]:
-    """The compiled predictor checks nothing, so every path must be shown to move forwards and end in a leaf."""
+def _predictors(trees: Weights, width: int) -> Iterator[TreePredictor]:
+    """The compiled predictor checks nothing, so every path must move forwards and end in a leaf."""
     sizes, feature, right = (
-        forest[name].astype(np.int32, casting="safe") for name in ("tree_sizes", "feature", "right")
+        trees[name].astype(np.int32, casting="safe") for name in ("tree_sizes", "feature", "right")
     )
-    number = forest["number"]
+    number = trees["number"]
     shape = (sizes.sum(dtype=np.int64),)
     if sizes.ndim != 1 or (sizes < 1).any() or not feature.shape == number.shape == right.shape == shape:
         raise ValueError("the trees' sizes do not match their nodes")
