@@ -23,3 +23,13 @@ class ConflictError(LastlookError):
 
 class TooLargeError(LastlookError):
     status = 413
+
+
+class UnavailableError(LastlookError):
+    """Nothing is wrong with the request; it can be sent again once the cause is gone."""
+
+    status = 503
+
+
+class DamagedError(ConflictError):
+    """Something stored no longer matches its checksum."""

@@ -116,4 +116,6 @@ FAMILIES: dict[Family, type[Settings]] = {
     "linear": LinearSettings,
     "boosting": BoostingSettings,
 }
-parse_settings = TypeAdapter[Settings](Annotated[Settings, Field(discriminator="model")]).validate_python
+FAMILY_NAMES: dict[Family, str] = {"mlp": "Network", "linear": "Linear", "boosting": "Boosting"}
+StoredSettings: TypeAlias = Annotated[Settings, Field(discriminator="model")]
+parse_settings = TypeAdapter[Settings](StoredSettings).validate_python

@@ -1,0 +1,74 @@
+"""Short jobs that a request waits for. Question and answer are tables in the request's scratch folder."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+from sqlalchemy import delete
+
+from lastlook.errors import ConflictError
+from lastlook.store.models import Job, JobKind
+from lastlook.store.queue import Lease, enqueue
+from lastlook.store.workspace import Workspace
+
+POLL_SECONDS = 0.01
+# Long enough for a worker that has just been started to become ready.
+WORKERLESS_SECONDS = 20
+
+
+def ask(
+    workspace: Workspace,
+    kind: JobKind,
+    experiment_id: int,
+    fit_ids: Sequence[int],
+    question: pl.DataFrame | None = None,
+) -> pl.DataFrame:
+    with workspace.files.scratch() as folder:
+        if question is not None:
+            question.write_ipc(folder / "question")
+        payload = {"fit_ids": list(fit_ids), "folder": folder.name}
+        job = Job(kind=kind, experiment_id=experiment_id, payload=payload, urgent=True)
+        with workspace.write() as session:
+            enqueue(session, [job])
+        try:
+            _wait(workspace, job.id)
+        except BaseException:
+            with workspace.write() as session:
+                session.execute(delete(Job).where(Job.id == job.id))
+            raise
+        if not (folder / "answer").exists():
+            raise ConflictError("The experiment was deleted while this request waited.")
+        return pl.read_ipc((folder / "answer").read_bytes())
+
+
+def _wait(workspace: Workspace, job_id: int) -> None:
+    worker_seen = time.monotonic()
+    while True:
+        with workspace.read() as session:
+            job = session.get(Job, job_id)
+        if job is None:
+            return
+        if job.error:
+            raise ConflictError(job.error)
+        if workspace.heartbeats.alive():
+            worker_seen = time.monotonic()
+        elif time.monotonic() - worker_seen > WORKERLESS_SECONDS:
+            raise ConflictError("No worker is running. Start one with `lastlook worker` and try again.")
+        time.sleep(POLL_SECONDS)
+
+
+def _folder(lease: Lease) -> Path:
+    return lease.workspace.files.scratch_folder / lease.job.payload["folder"]
+
+
+def question(lease: Lease) -> pl.DataFrame:
+    return pl.read_ipc((_folder(lease) / "question").read_bytes())
+
+
+def answer(lease: Lease, table: pl.DataFrame) -> None:
+    draft = _folder(lease) / f"answer-{lease.job.attempt}"
+    table.write_ipc(draft)
+    with lease.write() as (session, job):
+        draft.rename(draft.with_name("answer"))
+        session.delete(job)

@@ -1,0 +1,19 @@
+"""The one way to the test rows for scoring. Only the final evaluation may import this module."""
+
+import numpy as np
+import polars as pl
+
+from lastlook.protocol.splits import TEST
+from lastlook.protocol.task import Array
+from lastlook.store.files import Files
+from lastlook.store.models import Experiment, Final
+from lastlook.store.rows import load_split
+from lastlook.store.table_file import read_rows
+
+
+def read_test_rows(files: Files, experiment: Experiment, final: Final) -> tuple[Array, pl.DataFrame]:
+    """The test rows with their row numbers, once their opening is on record."""
+    if final.experiment_id != experiment.id or final.stage != "opened":
+        raise PermissionError("The test rows are locked.")
+    rows = np.flatnonzero(load_split(files, experiment).sets == TEST)
+    return rows, read_rows(files, experiment, rows, [*experiment.schema.features, experiment.schema.target])

@@ -1,0 +1,243 @@
+"""The tables. The triggers that keep the record from being rewritten are in the migrations."""
+
+from datetime import datetime
+from statistics import fmean
+from typing import Any, Literal, TypeAlias
+
+from sqlalchemy import JSON, ForeignKey, Index, String, UniqueConstraint, text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from lastlook.protocol.experiment import Finding, Schema
+from lastlook.protocol.plan import Freshness, Plan, Result
+from lastlook.protocol.settings import Settings, StoredSettings
+from lastlook.protocol.task import Family, MetricName, Status
+from lastlook.store.columns import Checked, Document, Moment, now
+
+# Only the first two are the user's to see and choose; the others serve a nested estimate or a plan.
+Role: TypeAlias = Literal["baseline", "candidate", "nested", "refit"]
+JobKind: TypeAlias = Literal["train", "final", "predict", "importance"]
+ArtifactKind: TypeAlias = Literal["checkpoint", "weights", "preprocessing", "predictions"]
+# A plan whose models cannot be made is withdrawn, which is possible only while the rows are unread.
+Stage: TypeAlias = Literal["preparing", "withdrawn", "opened", "scored"]
+
+NEXT_REVISION = text("(SELECT coalesce(max(revision), 0) + 1 FROM runs)")
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Record(Base):
+    __abstract__ = True
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+    created_at: Mapped[datetime] = mapped_column(Moment, default=now)
+
+
+class Dataset(Record):
+    __tablename__ = "datasets"
+
+    name: Mapped[str]
+    sample: Mapped[str | None]
+    rows: Mapped[int]
+    columns: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
+    reading: Mapped[dict[str, Any]] = mapped_column(JSON)
+    original_file: Mapped[str]
+    table_file: Mapped[str]
+    fingerprints_file: Mapped[str]
+    deleted_at: Mapped[datetime | None] = mapped_column(Moment)
+
+
+class Experiment(Record):
+    """Also an entry in the ledger: the row and its `ledger_file` outlive deletion."""
+
+    __tablename__ = "experiments"
+
+    name: Mapped[str]
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"), index=True)
+    schema: Mapped[Schema] = mapped_column(Document(Schema))
+    findings: Mapped[list[Finding]] = mapped_column(Document(list[Finding]))
+    rows: Mapped[dict[str, int]] = mapped_column(JSON)
+    width: Mapped[int]
+    floor: Mapped[float | None]
+    split_file: Mapped[str]
+    folds_file: Mapped[str]
+    ledger_file: Mapped[str]
+    deleted_at: Mapped[datetime | None] = mapped_column(Moment)
+
+    dataset: Mapped[Dataset] = relationship()
+
+
+class Budget(Record):
+    """A family's newest row is in force; the older ones are the record of its raises."""
+
+    __tablename__ = "budgets"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
+    model: Mapped[Family] = mapped_column(String)
+    fits: Mapped[int]
+    reason: Mapped[str]
+
+
+class Search(Record):
+    __tablename__ = "searches"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
+    name: Mapped[str]
+    outer_folds: Mapped[int | None]
+
+
+class Run(Record):
+    __tablename__ = "runs"
+    __table_args__ = (Index("ix_runs_ranking", "experiment_id", "role", "archived", "score"),)
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"))
+    search_id: Mapped[int | None] = mapped_column(ForeignKey("searches.id"), index=True)
+    role: Mapped[Role] = mapped_column(String)
+    name: Mapped[str]
+    note: Mapped[str] = mapped_column(default="")
+    archived: Mapped[bool] = mapped_column(default=False)
+    threshold: Mapped[float] = mapped_column(default=0.5)
+    after_test: Mapped[bool] = mapped_column(default=False)
+
+    model: Mapped[Family] = mapped_column(String)
+    settings: Mapped[Settings] = mapped_column(Document(StoredSettings))
+    seeds: Mapped[list[int]] = mapped_column(JSON)
+    folds_file: Mapped[str]
+    fit_count: Mapped[int]
+    fixed_epochs: Mapped[int | None]
+
+    status: Mapped[Status] = mapped_column(String, default="queued")
+    # A request, apart from the status: the worker answers it at the end of its slice.
+    stop_requested: Mapped[bool] = mapped_column(default=False)
+    error: Mapped[str | None]
+    score: Mapped[float | None]
+    spread: Mapped[float | None]
+    seconds: Mapped[float] = mapped_column(default=0.0)
+    versions: Mapped[dict[str, str]] = mapped_column(JSON, default=dict)
+    # Rises across the whole table, so that one query tells every watcher what has changed.
+    revision: Mapped[int] = mapped_column(default=NEXT_REVISION, onupdate=NEXT_REVISION, index=True)
+
+    experiment: Mapped[Experiment] = relationship()
+    fits: Mapped[list["Fit"]] = relationship(back_populates="run", order_by="Fit.id")
+
+    @property
+    def baseline(self) -> bool:
+        return self.role == "baseline"
+
+    @property
+    def metrics(self) -> dict[MetricName, float]:
+        """The mean over all fits of each metric that all of them have."""
+        names = [name for name in self.fits[0].metrics if all(name in fit.metrics for fit in self.fits)]
+        return {name: fmean(fit.metrics[name] for fit in self.fits) for name in names}
+
+    def fits_of(self, seeds: Literal["first", "all"]) -> list["Fit"]:
+        return [fit for fit in self.fits if seeds == "all" or fit.seed == self.seeds[0]]
+
+
+class Job(Record):
+    """Work that waits or is being done. Ids are never reused, so an old lease cannot fit a new job."""
+
+    __tablename__ = "jobs"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    kind: Mapped[JobKind] = mapped_column(String)
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
+    launch: Mapped[str] = mapped_column(index=True)
+    payload: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+
+    urgent: Mapped[bool] = mapped_column(default=False)
+    served: Mapped[float] = mapped_column(default=0.0)
+    stride: Mapped[int] = mapped_column(default=1)
+
+    worker: Mapped[str | None]
+    attempt: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str | None]
+
+
+class Fit(Base):
+    __tablename__ = "fits"
+    __table_args__ = (UniqueConstraint("run_id", "seed", "fold"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"), index=True)
+    seed: Mapped[int]
+    fold: Mapped[int]
+
+    epochs_run: Mapped[int] = mapped_column(default=0)
+    within_epoch: Mapped[float] = mapped_column(default=0.0)
+    best_epoch: Mapped[int | None]
+    stale: Mapped[int] = mapped_column(default=0)
+    seconds: Mapped[float] = mapped_column(default=0.0)
+    device: Mapped[str | None]
+
+    ending: Mapped[str | None]
+    error: Mapped[str | None]
+    score: Mapped[float | None]
+    held_out_score: Mapped[float | None]
+    metrics: Mapped[dict[MetricName, float]] = mapped_column(JSON, default=dict)
+
+    run: Mapped[Run] = relationship(back_populates="fits")
+    job: Mapped[Job | None] = relationship()
+
+
+class Segment(Base):
+    """The epochs that one slice added to a fit's curve. Its id is the cursor of the event streams."""
+
+    __tablename__ = "segments"
+    __table_args__ = (
+        UniqueConstraint("fit_id", "first_epoch"),
+        Index("ix_segments_cursor", "fit_id", "id"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    fit_id: Mapped[int] = mapped_column(ForeignKey("fits.id"))
+    first_epoch: Mapped[int]
+    values: Mapped[bytes] = mapped_column(Checked)
+
+
+class Artifact(Base):
+    """Kept in the database, so that a checkpoint and its epochs cost one commit and cannot part."""
+
+    __tablename__ = "artifacts"
+
+    fit_id: Mapped[int] = mapped_column(ForeignKey("fits.id"), primary_key=True)
+    kind: Mapped[ArtifactKind] = mapped_column(String, primary_key=True)
+    content: Mapped[bytes] = mapped_column(Checked)
+
+
+class Final(Record):
+    __tablename__ = "final_evaluations"
+    __table_args__ = (
+        Index("ix_one_final", "experiment_id", unique=True, sqlite_where=text("stage != 'withdrawn'")),
+    )
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"))
+    plan: Mapped[Plan] = mapped_column(Document(Plan))
+    # For each entrant of the plan, the fits whose predictions are averaged.
+    fit_ids: Mapped[list[list[int]]] = mapped_column(JSON)
+    freshness: Mapped[Freshness] = mapped_column(Document(Freshness))
+    stage: Mapped[Stage] = mapped_column(String, default="preparing")
+    error: Mapped[str | None]
+    result: Mapped[Result | None] = mapped_column(Document(Result))
+
+
+class FinalPredictions(Base):
+    """Apart from the result: they are data, and go when the experiment is deleted."""
+
+    __tablename__ = "test_predictions"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), primary_key=True)
+    content: Mapped[bytes] = mapped_column(Checked)
+
+
+class Export(Record):
+    __tablename__ = "exports"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
+    format: Mapped[str]
+    before_unlock: Mapped[bool]

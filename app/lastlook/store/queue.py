@@ -1,0 +1,117 @@
+"""The job queue. A claim writes a worker's name and an attempt number; every later write names that attempt.
+
+Launches share the workers evenly. A job's `served` grows by its seconds of work times its launch's number of
+jobs, the least served job goes first, and a new launch starts a little ahead of all that are under way.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import and_, exists, func, or_, select
+from sqlalchemy.orm import Session, aliased
+
+from lastlook.store import progress
+from lastlook.store.models import Final, Job
+from lastlook.store.workspace import Workspace
+
+HEAD_START = 2.0
+TURN = 0.25
+MAX_CRASHES = 4
+
+_sibling = aliased(Job)
+# A final evaluation waits for the refits launched with it.
+_READY = and_(
+    Job.error.is_(None),
+    or_(Job.kind != "final", ~exists().where(_sibling.launch == Job.launch, _sibling.kind == "train")),
+)
+_IN_TURN = select(Job).where(_READY).order_by(Job.urgent.desc(), Job.served, Job.id).limit(1)
+
+
+class LeaseLostError(Exception):
+    """The job was deleted, or given to another worker."""
+
+
+def enqueue(session: Session, jobs: Sequence[Job]) -> None:
+    """Queue jobs as one launch."""
+    least_served = session.scalar(select(func.min(Job.served)).where(Job.kind == "train")) or 0.0
+    launch = secrets.token_hex(8)
+    for place, job in enumerate(jobs):
+        job.launch, job.stride = launch, len(jobs)
+        job.served = least_served - HEAD_START + place * TURN
+    session.add_all(jobs)
+    session.flush()
+
+
+@dataclass(frozen=True)
+class Lease:
+    workspace: Workspace
+    job: Job
+
+    @contextmanager
+    def write(self) -> Iterator[tuple[Session, Job]]:
+        """A transaction that begins only if this attempt still holds the job."""
+        with self.workspace.write() as session:
+            job = session.get(Job, self.job.id)
+            if job is None or job.attempt != self.job.attempt or job.worker is None:
+                raise LeaseLostError
+            yield session, job
+
+    def fail(self, reason: str) -> None:
+        with self.write() as (session, job):
+            _fail(session, job, reason)
+
+
+def charge(job: Job, seconds: float) -> None:
+    """Record a slice of progress. Only crashes with no progress between them count against a job."""
+    job.served += seconds * job.stride
+    job.crashes, job.urgent = 0, False
+
+
+def is_due_to_yield(session: Session, job: Job, *, to_own_launch: bool) -> bool:
+    waiting = _IN_TURN.where(Job.worker.is_(None), or_(Job.urgent, Job.served < job.served - TURN))
+    return session.scalar(waiting if to_own_launch else waiting.where(Job.launch != job.launch)) is not None
+
+
+def claim(workspace: Workspace, worker: str) -> Lease | None:
+    def next_job(session: Session) -> Job | None:
+        # A job under the claimant's own name is one that it could not hand back, on a full disk.
+        others = [name for name in workspace.heartbeats.alive() if name != worker]
+        return session.scalar(_IN_TURN.where(or_(Job.worker.is_(None), Job.worker.not_in(others))))
+
+    # An idle worker asks many times a second, so it looks before it takes the write lock.
+    with workspace.read() as session:
+        if next_job(session) is None:
+            return None
+    with workspace.write() as session:
+        if (job := next_job(session)) is None:
+            return None
+        job.crashes += job.worker not in (None, worker)
+        if job.crashes >= MAX_CRASHES:
+            _fail(
+                session,
+                job,
+                f"The worker died {MAX_CRASHES} times in a row on this job, perhaps for lack of memory. "
+                "Try a smaller model or fewer features.",
+            )
+            return None
+        job.worker = worker
+        job.attempt += 1
+        progress.mark_running(session, job)
+    return Lease(workspace, job)
+
+
+def _fail(session: Session, job: Job, reason: str) -> None:
+    if job.kind == "train":
+        progress.fail_fits(session, job, reason)
+        session.delete(job)
+    elif job.kind == "final":
+        final = session.get_one(Final, job.payload["final_id"])
+        final.error = reason
+        if final.stage == "preparing":
+            final.stage = "withdrawn"
+        session.delete(job)
+    else:
+        # The request that waits for this job reads the reason and removes the row.
+        job.error, job.worker = reason, None

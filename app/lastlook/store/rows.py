@@ -1,0 +1,71 @@
+"""An experiment's stored split and folds, and its development rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from safetensors import safe_open
+
+from lastlook.protocol.splits import TRAIN, VALIDATION
+from lastlook.protocol.task import Array
+from lastlook.store.files import Files
+from lastlook.store.models import Experiment
+from lastlook.store.table_file import read_rows
+
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Split:
+    """For each row of the dataset: its set, the unit that it must stay with, and its class if any."""
+
+    sets: Array
+    units: Array
+    strata: Array | None = None
+
+    @property
+    def development(self) -> Array:
+        return np.flatnonzero(np.isin(self.sets, (TRAIN, VALIDATION)))
+
+
+@dataclass(frozen=True)
+class FoldRows:
+    """Row numbers. `held_out` is the outer fold of nested cross-validation, and otherwise empty."""
+
+    train: Array
+    validation: Array
+    held_out: Array
+
+
+def save_split(files: Files, split: Split) -> str:
+    return files.put_arrays({name: array for name, array in vars(split).items() if array is not None})
+
+
+def load_split(files: Files, experiment: Experiment) -> Split:
+    return Split(**files.arrays(experiment.split_file))
+
+
+def save_folds(files: Files, folds: Sequence[FoldRows]) -> str:
+    return files.put_arrays(
+        {
+            f"{number}.{part}": rows.astype(np.int32)
+            for number, fold in enumerate(folds)
+            for part, rows in vars(fold).items()
+        }
+    )
+
+
+def load_fold(files: Files, name: str, number: int) -> FoldRows:
+    with safe_open(files.path(name), "numpy") as file:
+        return FoldRows(
+            *(file.get_tensor(f"{number}.{part}") for part in ("train", "validation", "held_out"))
+        )
+
+
+def read_development_rows(
+    files: Files, experiment: Experiment, columns: Sequence[str]
+) -> tuple[Array, pl.DataFrame]:
+    """Training and validation rows, with their row numbers."""
+    rows = load_split(files, experiment).development
+    return rows, read_rows(files, experiment, rows, columns)

@@ -1,0 +1,105 @@
+"""One folder: the database, the stored files and the workers' heartbeats."""
+
+import errno
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from lastlook.errors import DamagedError, LastlookError, UnavailableError
+from lastlook.store.files import Files
+from lastlook.store.heartbeats import Heartbeats
+
+DATABASE = "lastlook.db"
+BUSY_SECONDS = 60
+
+
+class Workspace:
+    def __init__(self, home: Path) -> None:
+        self.home = home.resolve()
+        self.database = self.home / DATABASE
+        self.address_file = self.home / "address"
+        self.token_file = self.home / "token"
+        self.files = Files(self.home)
+        self.heartbeats = Heartbeats(self.home)
+        self._reader = create_engine(
+            URL.create("sqlite", database=str(self.database)),
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        self.writer = self._reader.execution_options(writes=True)
+        event.listen(self._reader, "connect", _configure)
+        event.listen(self._reader, "begin", _begin)
+
+    def make_folders(self) -> None:
+        """Private to their owner. SQLite gives its journal the mode of the database."""
+        for folder in (self.home, self.files.folder, self.files.scratch_folder, self.heartbeats.folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.database.exists():
+            self.database.touch(mode=0o600)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """Each statement sees the newest commit. No lock is held between them, so no writer waits."""
+        with plain_storage_errors(), Session(self._reader) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, alone among the writers from its first statement to its commit."""
+        with (
+            plain_storage_errors(),
+            Session(self.writer, expire_on_commit=False) as session,
+            session.begin(),
+        ):
+            yield session
+
+    def close(self) -> None:
+        self._reader.dispose()
+
+
+def _configure(connection: sqlite3.Connection, _: Any) -> None:
+    # Not WAL: it fails on network folders, and SQLite before 3.51.3 can lose commits in it.
+    for pragma in ("journal_mode=TRUNCATE", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin(connection: Connection) -> None:
+    # A transaction that reads first and then writes would fail at once, whatever the busy timeout.
+    if connection.get_execution_options().get("writes"):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def explain_storage_error(error: BaseException) -> LastlookError | None:
+    """The plain words for a fault of the disk or the database, if this is one."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+    full = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if full or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return UnavailableError(
+            "The workspace's disk is full or cannot be written to. Nothing stored was lost. "
+            "Free some space and try again; runs continue by themselves."
+        )
+    if code == sqlite3.SQLITE_BUSY:
+        return UnavailableError(
+            f"Another program has held the workspace for {BUSY_SECONDS} seconds. Close it and try again."
+        )
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return DamagedError(f"{DATABASE} is damaged. Run `lastlook check`, then restore a backup.")
+    return None
+
+
+@contextmanager
+def plain_storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error, OSError) as error:
+        if explained := explain_storage_error(error):
+            raise explained from error
+        raise
