@@ -31,14 +31,19 @@ def feature_columns(schema: Schema) -> dict[str, list[str]]:
     }
 
 
-def feature_frame(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """The schema's features in order, with SMILES expanded to numbers."""
+def select_features(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     present = set(frame.columns)
     if absent := [name for name in schema.features if name not in present]:
         raise LastlookError(
             f"The table lacks {quoted(absent, most=30)}, which the model needs. "
             "Columns are matched by name: add or rename them."
         )
+    return pl.DataFrame({name: frame.get_column(name) for name in schema.features})
+
+
+def feature_frame(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """The schema's features in order, with SMILES expanded to numbers."""
+    frame = select_features(frame, schema)
     columns: dict[str, pl.Series] = {}
     for name, names in feature_columns(schema).items():
         series = frame.get_column(name)

@@ -1,0 +1,99 @@
+"""Keeps worker processes running. They are started by name and never imported."""
+
+import os
+import secrets
+import sqlite3
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from threading import Event, Thread
+
+import psutil
+
+from lastlook.store.heartbeats import LEASE_SECONDS
+from lastlook.store.workspace import Workspace
+
+WATCH_SECONDS = 0.2
+GRACE_SECONDS = 2.0
+HUNG_SECONDS = 60.0
+# A worker that dies while starting will do so again, so it is not restarted in a tight loop.
+SHORTEST_LIFE = 2.0
+BYTES_A_WORKER = 2 * 2**30
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def default_worker_count() -> int:
+    """One a core, as far as memory allows."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, psutil.virtual_memory().total // BYTES_A_WORKER))
+
+
+class WorkerProcess:
+    def __init__(self, workspace: Workspace, options: Sequence[str]) -> None:
+        self.name = secrets.token_hex(6)
+        self.started = time.monotonic()
+        # -P keeps the working folder, which may hold anything, off the import path.
+        command = [sys.executable, "-P", "-m", "lastlook_worker", "--home", str(workspace.home)]
+        self.process = subprocess.Popen(
+            [*command, "--name", self.name, *options],
+            stdin=subprocess.PIPE,
+            env=os.environ | ONE_THREAD,
+            # Ctrl-C reaches only us; the worker leaves when its standard input closes.
+            process_group=0,
+        )
+
+    def ask_to_leave(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+
+    def end(self, within: float) -> None:
+        self.ask_to_leave()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(within)
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def supervised_workers(workspace: Workspace, count: int, options: Sequence[str] = ()) -> Iterator[None]:
+    leaving = Event()
+    keepers = [Thread(target=_keep_one_running, args=[workspace, options, leaving]) for _ in range(count)]
+    for keeper in keepers:
+        keeper.start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        for keeper in keepers:
+            keeper.join()
+
+
+def _keep_one_running(workspace: Workspace, options: Sequence[str], leaving: Event) -> None:
+    while not leaving.is_set():
+        worker = WorkerProcess(workspace, options)
+        while worker.process.poll() is None and not leaving.wait(WATCH_SECONDS):
+            if _is_hung(workspace, worker.name):
+                worker.process.kill()
+        worker.end(GRACE_SECONDS)
+        # Its job is free at once, without the wait for its lease to run out.
+        workspace.heartbeats.forget(worker.name)
+        leaving.wait(SHORTEST_LIFE - (time.monotonic() - worker.started))
+
+
+def _is_hung(workspace: Workspace, name: str) -> bool:
+    """A silent worker has lost its lease and does no harm, unless it froze while holding the database."""
+    silence = workspace.heartbeats.silences().get(name, 0.0)
+    if silence < LEASE_SECONDS:
+        return False
+    blocked = False
+    try:
+        with closing(sqlite3.connect(workspace.database, timeout=2)) as connection:
+            connection.execute("BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError:
+        blocked = True
+    # Asked again after a beat's time, because a machine that wakes from sleep finds every worker silent.
+    time.sleep(1.5)
+    silence = workspace.heartbeats.silences().get(name, 0.0)
+    return silence > (LEASE_SECONDS if blocked else HUNG_SECONDS)

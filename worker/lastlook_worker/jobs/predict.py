@@ -1,0 +1,59 @@
+"""Errands that use finished models: predictions and permutation importance."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from lastlook.protocol.metrics import METRICS, score
+from lastlook.protocol.task import Array
+from lastlook.store import errands
+from lastlook.store.models import Fit
+from lastlook.store.queue import Lease
+from lastlook.tables.features import feature_frame
+from lastlook_worker import engine, models
+from lastlook_worker.jobs.loading import load_experiment, load_models, load_prepared
+
+SHUFFLES = 5
+# Each column is shuffled and the whole matrix predicted again, so wide tables get fewer rows.
+IMPORTANCE_CELLS = 50_000_000
+
+
+def predict(lease: Lease) -> None:
+    with lease.workspace.read() as session:
+        schema = load_experiment(session, lease.job.experiment_id).schema
+        chosen = load_models(session, lease.job.payload["fit_ids"])
+    features = feature_frame(errands.question(lease), schema)
+    errands.answer(lease, pl.DataFrame({"prediction": models.predict(chosen, features)}))
+
+
+def importance(lease: Lease) -> None:
+    """How much worse the validation score gets when one column's values are shuffled among the rows."""
+    fit_ids = lease.job.payload["fit_ids"]
+    with lease.workspace.read() as session:
+        experiment = load_experiment(session, lease.job.experiment_id)
+        chosen = load_models(session, fit_ids)
+        folds = [load_prepared(lease.workspace.files, experiment, session.get_one(Fit, id)) for id in fit_ids]
+    metric = experiment.schema.metric
+    sign = -1 if METRICS[metric].higher_is_better else 1
+    random = np.random.default_rng(0)
+    harms = defaultdict(list)
+    for model, prepared in zip(chosen, folds, strict=True):
+        spans, rows = model.preprocessing.spans(), prepared.rows
+        affordable = IMPORTANCE_CELLS // (len(chosen) * len(spans) * rows.x_val.shape[1])
+        sample = random.permutation(len(rows.y_val))[: np.clip(affordable, 100, 5000)]
+        x, y = rows.x_val[sample], rows.y_val[sample]
+
+        def loss(x: Array, model: models.Model = model, y: Array = y) -> float:
+            return sign * score(metric, y, engine.predict(model.settings, model.weights, x))
+
+        intact = loss(x)
+        for name, span in spans.items():
+            original = x[:, span].copy()
+            for _ in range(SHUFFLES):
+                x[:, span] = random.permutation(original)
+                harms[name].append(loss(x) - intact)
+            x[:, span] = original
+    table = pl.DataFrame({"feature": list(harms), "harms": list(harms.values())})
+    summary = table.select("feature", mean=pl.col("harms").list.mean(), spread=pl.col("harms").list.std())
+    errands.answer(lease, summary.drop_nans().sort("mean", descending=True, maintain_order=True))

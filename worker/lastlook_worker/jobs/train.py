@@ -1,0 +1,167 @@
+"""Trains one stack of fits, a slice at a time. Each slice is one commit: checkpoints with their epochs."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.orm import Session, joinedload
+
+from lastlook.protocol import metrics
+from lastlook.store import progress, queue
+from lastlook.store.files import Files, pack
+from lastlook.store.models import Experiment, Fit, Run
+from lastlook.store.progress import FitUpdate
+from lastlook.store.rows import load_fold
+from lastlook.versions import package_versions
+from lastlook_worker import engine
+from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
+from lastlook_worker.models import Model
+from lastlook_worker.preparation import Prepared
+
+Advance: TypeAlias = Callable[[Sequence[engine.Fit], float], list[engine.Progress]]
+
+# Short enough that curves feel live and Stop is prompt. Slices grow only where committing them is costly.
+SHORTEST_SLICE = 0.08
+LONGEST_SLICE = 0.6
+WORK_PER_COMMIT = 8
+
+NO_EPOCHS = np.empty((0, len(progress.SERIES)))
+DIVERGED = (
+    "Training diverged before it had weights to keep: the loss was not finite. Lower the learning rate."
+)
+
+
+@dataclass
+class Trainee:
+    stored: Fit
+    prepared: Prepared
+    fit: engine.Fit
+
+
+def train(lease: queue.Lease, advance: Advance, leaving: Callable[[], bool]) -> None:
+    """Until every fit has ended, another job's turn has come, or the worker is leaving."""
+    files = lease.workspace.files
+    experiment, trainees, stopping = _load(lease)
+    allowance = SHORTEST_SLICE
+    while True:
+        if stopping:
+            updates = [_stopped(each) for each in trainees if each.stored.run_id in stopping]
+            seconds = 0.0
+        else:
+            updates, seconds = _advance(trainees, advance, allowance)
+        by_id = {each.stored.id: each for each in trainees}
+        run_ids = {by_id[update.columns["id"]].stored.run_id for update in updates}
+        for update in updates:
+            if update.columns["ending"]:
+                _conclude(files, experiment, by_id.pop(update.columns["id"]), update)
+        trainees = list(by_id.values())
+
+        with lease.write() as (session, job):
+            started = time.perf_counter()
+            progress.record(session, updates)
+            progress.summarise(session, run_ids, versions=package_versions())
+            if not trainees:
+                session.delete(job)
+                return
+            queue.charge(job, seconds)
+            stopping = _asked_to_stop(session, [each.stored for each in trainees])
+            # Only a network resumes cheaply, so others do not take turns within their own launch.
+            is_network = trainees[0].fit.settings.model == "mlp"
+            if leaving() or (not stopping and queue.is_due_to_yield(session, job, to_own_launch=is_network)):
+                job.worker, job.urgent = None, bool(stopping)
+                return
+        allowance = min(max(SHORTEST_SLICE, WORK_PER_COMMIT * (time.perf_counter() - started)), LONGEST_SLICE)
+
+
+def _load(lease: queue.Lease) -> tuple[Experiment, list[Trainee], set[int]]:
+    with lease.workspace.read() as session:
+        experiment = load_experiment(session, lease.job.experiment_id)
+        unfinished = select(Fit).where(Fit.job_id == lease.job.id, Fit.ending.is_(None)).order_by(Fit.id)
+        fits = session.scalars(unfinished.options(joinedload(Fit.run))).all()
+        checkpoints = progress.read_artifacts(session, [fit.id for fit in fits], "checkpoint")
+        stopping = _asked_to_stop(session, fits)
+    trainees = []
+    for fit in fits:
+        prepared = load_prepared(lease.workspace.files, experiment, fit)
+        state = engine.load_state(checkpoints[fit.id]) if fit.id in checkpoints else None
+        trainee = engine.Fit(fit.run.settings, fit.seed, prepared.rows, fit.run.fixed_epochs, state)
+        trainees.append(Trainee(fit, prepared, trainee))
+    return experiment, trainees, stopping
+
+
+def _asked_to_stop(session: Session, fits: Sequence[Fit]) -> set[int]:
+    run_ids = {fit.run_id for fit in fits}
+    return set(session.scalars(select(Run.id).where(Run.id.in_(run_ids), Run.stop_requested)))
+
+
+def _advance(trainees: list[Trainee], advance: Advance, allowance: float) -> tuple[list[FitUpdate], float]:
+    if not trainees:
+        return [], 0.0
+    started = time.perf_counter()
+    steps = advance([each.fit for each in trainees], allowance)
+    seconds = time.perf_counter() - started
+    updates = []
+    for trainee, step in zip(trainees, steps, strict=True):
+        trainee.fit.state = step.state
+        trainee.stored.seconds += seconds / len(trainees)
+        columns = {
+            "id": trainee.stored.id,
+            "epochs_run": step.epochs_run,
+            "within_epoch": step.within_epoch,
+            "best_epoch": step.best_epoch,
+            "stale": step.stale,
+            "seconds": trainee.stored.seconds,
+            "device": step.device,
+            "ending": step.ending,
+        }
+        update = FitUpdate(columns, step.curve)
+        if not step.ending:
+            update.artifacts["checkpoint"] = engine.dump_state(step.state)
+        updates.append(update)
+    return updates, seconds
+
+
+def _stopped(trainee: Trainee) -> FitUpdate:
+    """A stopped fit keeps its checkpoint, to be resumed from."""
+    update = FitUpdate({"id": trainee.stored.id, "ending": "stopped"}, NO_EPOCHS)
+    if trainee.fit.state is not None:
+        update.artifacts["checkpoint"] = engine.dump_state(trainee.fit.state)
+    return update
+
+
+def _conclude(files: Files, experiment: Experiment, trainee: Trainee, update: FitUpdate) -> None:
+    """Add the kept weights and their scores to a fit's last update."""
+    schema, fit, rows = experiment.schema, trainee.fit, trainee.prepared.rows
+    ending = update.columns["ending"]
+    weights = None if fit.state is None else engine.kept_weights(fit.state)
+    # A refit that diverged has not run the epochs that its plan promises.
+    if weights is None or (fit.fixed_epochs and ending == "diverged"):
+        if ending != "stopped":
+            update.columns |= {"ending": "failed", "error": DIVERGED}
+        return
+    update.artifacts["weights"] = pack(weights)
+    update.artifacts["preprocessing"] = trainee.prepared.preprocessing.model_dump_json().encode()
+    if fit.fixed_epochs:
+        return
+
+    prediction = engine.predict(fit.settings, weights, rows.x_val)
+    scores = metrics.scores(schema.task, rows.y_val, prediction)
+    update.columns |= {"metrics": scores, "score": scores.get(schema.metric)}
+    if schema.metric not in scores:
+        label = metrics.METRICS[schema.metric].label
+        reason = f"The {label} is undefined on these validation rows. Choose another metric or split."
+        update.columns |= {"ending": "failed", "error": reason}
+    elif trainee.stored.run.role == "nested":
+        numbers = load_fold(files, trainee.stored.run.folds_file, trainee.stored.fold).held_out
+        held_out = load_development(files, experiment).take(numbers)
+        model = Model(fit.settings, trainee.prepared.preprocessing, weights)
+        score = metrics.score(schema.metric, held_out.y, model.predict(held_out.features))
+        update.columns["held_out_score"] = None if math.isnan(score) else score
+        # Nothing ever predicts with these models.
+        del update.artifacts["weights"], update.artifacts["preprocessing"]
+    else:
+        update.artifacts["predictions"] = pack({"prediction": prediction})
