@@ -1,0 +1,39 @@
+"""What has changed in the workspace, for those who watch it."""
+
+from sqlalchemy import select
+
+from lastlook.actions.lookups import IS_VISIBLE, find_experiment, find_run, find_search
+from lastlook.actions.views import Health
+from lastlook.errors import NotFoundError
+from lastlook.store.models import Run
+from lastlook.store.workspace import Workspace
+
+
+def health(workspace: Workspace) -> Health:
+    return Health(workers=len(workspace.heartbeats.alive()))
+
+
+def since(workspace: Workspace, revision: int) -> tuple[dict[int, int], int]:
+    """The runs changed after a revision, each with its experiment, and the newest revision."""
+    with workspace.read() as session:
+        query = select(Run.id, Run.experiment_id, Run.revision).where(Run.revision > revision)
+        rows = session.connection().execute(query).all()
+    return {row.id: row.experiment_id for row in rows}, max((row.revision for row in rows), default=revision)
+
+
+def check_run(workspace: Workspace, run_id: int) -> None:
+    with workspace.read() as session:
+        find_run(session, run_id)
+
+
+def watched_runs(
+    workspace: Workspace, experiment_id: int, run_ids: list[int], search_id: int | None
+) -> list[int]:
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        watched = {find_run(session, id, experiment).id for id in run_ids}
+        if search_id is not None:
+            if find_search(session, search_id).experiment_id != experiment_id:
+                raise NotFoundError(f"Search {search_id} belongs to another experiment.")
+            watched |= set(session.scalars(select(Run.id).where(Run.search_id == search_id, IS_VISIBLE)))
+    return sorted(watched)

@@ -1,0 +1,41 @@
+"""Deleting takes data and models. The ledger, the list of what was tried and any final result stay."""
+
+from sqlalchemy import delete, select
+
+from lastlook.actions.lookups import find_dataset, find_experiment
+from lastlook.errors import ConflictError
+from lastlook.store.backup import stored_files
+from lastlook.store.columns import now
+from lastlook.store.models import Artifact, Experiment, FinalPredictions, Fit, Job, Run, Segment
+from lastlook.store.workspace import Workspace
+
+
+def delete_experiment(workspace: Workspace, experiment_id: int) -> None:
+    with workspace.write() as session:
+        experiment = find_experiment(session, experiment_id)
+        if session.scalar(select(Job.id).filter_by(experiment_id=experiment_id, kind="final")):
+            raise ConflictError("The final evaluation is under way. Wait for its result, then delete.")
+        experiment.deleted_at = now()
+        its_fits = select(Fit.id).join(Fit.run).where(Run.experiment_id == experiment_id)
+        session.execute(delete(Job).filter_by(experiment_id=experiment_id))
+        session.execute(delete(Artifact).where(Artifact.fit_id.in_(its_fits)))
+        session.execute(delete(Segment).where(Segment.fit_id.in_(its_fits)))
+        session.execute(delete(FinalPredictions).filter_by(experiment_id=experiment_id))
+    remove_deleted_files(workspace)
+
+
+def delete_dataset(workspace: Workspace, dataset_id: int) -> None:
+    with workspace.write() as session:
+        dataset = find_dataset(session, dataset_id)
+        if user := session.scalar(select(Experiment.name).filter_by(dataset_id=dataset_id, deleted_at=None)):
+            raise ConflictError(f"The experiment “{user}” uses this dataset. Delete the experiment first.")
+        dataset.deleted_at, dataset.columns, dataset.reading = now(), [], {}
+    remove_deleted_files(workspace)
+
+
+def remove_deleted_files(workspace: Workspace) -> None:
+    """Rows go before files. A start calls this too, in case the server died between the two."""
+    with workspace.read() as session:
+        names = stored_files(session, deleted=True)
+    for name in names:
+        workspace.files.remove(name)

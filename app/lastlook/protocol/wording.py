@@ -1,0 +1,20 @@
+"""Numbers in sentences."""
+
+import math
+
+from lastlook.protocol.intervals import Estimate
+
+
+def show_number(value: float, digits: int = 3) -> str:
+    """Significant digits, without an exponent at everyday sizes."""
+    if value == 0 or not 1e-6 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}".replace("-", "−")
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    return f"{value:,.{decimals}f}".replace("-", "−")
+
+
+def show_estimate(estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None:
+        return f"{show_number(estimate.value)} (too few independent rows for an interval)"
+    value, low, high = map(show_number, (estimate.value, estimate.low, estimate.high))
+    return f"{value} (95% interval {low} to {high})"
