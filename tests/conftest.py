@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.harness import Server
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -15,3 +17,15 @@ def data():
     if not folder:
         pytest.skip("LASTLOOK_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by many tests, so each uses a table of its own and stops what it leaves running."""
+    with Server(tmp_path_factory.mktemp("workspace")) as server:
+        yield server
+
+
+@pytest.fixture
+def api(server):
+    return server.api

@@ -1,0 +1,3 @@
+from lastlook.cli import main
+
+main(prog_name="lastlook")

@@ -1,0 +1,121 @@
+"""Runs the server and its workers on a workspace until it is told to stop."""
+
+import errno
+import os
+import secrets
+import shutil
+import socket
+import tempfile
+import webbrowser
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Thread
+
+import filelock
+import uvicorn
+from sqlalchemy import delete
+
+from lastlook.actions.deletion import remove_deleted_files
+from lastlook.errors import ConflictError, LastlookError
+from lastlook.store.models import Job
+from lastlook.store.upgrade import upgrade
+from lastlook.store.workspace import Workspace, plain_storage_errors
+from lastlook.supervisor import supervised_workers
+from lastlook.web.app import create_app
+from lastlook.web.guards import is_loopback
+
+
+def serve(
+    home: Path,
+    host: str,
+    port: int,
+    token: str | None,
+    workers: int,
+    worker_options: Sequence[str],
+    open_browser: bool,
+) -> None:
+    os.umask(0o077)
+    workspace = Workspace(home)
+    with plain_storage_errors(), _alone_on(workspace), _listen(host, port) as listener:
+        upgrade(workspace)
+        _clear_leftovers(workspace)
+        # Uploads are spooled to the workspace's own private disk, not to a small shared /tmp.
+        tempfile.tempdir = str(workspace.files.scratch_folder)
+        generated = not token and not is_loopback(host)
+        token = _stored_token(workspace) if generated else token or None
+
+        app = create_app(workspace, token)
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1)
+        server = uvicorn.Server(config)
+        app.state.hub.closing = lambda: server.should_exit
+
+        url = _url(host, listener.getsockname()[1])
+        # Only a help to other commands, so a full disk does not keep the server from starting.
+        with suppress(OSError):
+            workspace.address_file.write_text(url)
+        print(f"Lastlook is at {url} with its workspace in {workspace.home}. Ctrl-C stops it.", flush=True)
+        if generated:
+            print(f"Other machines can reach it, so it asks for this token: {token}", flush=True)
+        if open_browser:
+            Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        with supervised_workers(workspace, workers, worker_options):
+            server.run([listener])
+
+
+@contextmanager
+def _alone_on(workspace: Workspace) -> Iterator[None]:
+    workspace.make_folders()
+    lock = filelock.FileLock(workspace.home / "server.lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        where = f" at {workspace.address_file.read_text()}" if workspace.address_file.exists() else ""
+        raise ConflictError(
+            f"Another Lastlook server is already running on {workspace.home}{where}. "
+            "Use that one, stop it, or choose another workspace with --home."
+        ) from None
+    try:
+        yield
+    finally:
+        workspace.address_file.unlink(missing_ok=True)
+        lock.release()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ConflictError(f"Port {port} is already in use. Choose another with --port.") from None
+        raise LastlookError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host."
+        ) from None
+    # Connections inherit this. Without it a response's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(host: str, port: int) -> str:
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+
+
+def _stored_token(workspace: Workspace) -> str:
+    """Kept in the workspace, so that a restart logs nobody out."""
+    if not workspace.token_file.exists() or not workspace.token_file.read_text().strip():
+        workspace.token_file.write_text(secrets.token_urlsafe(24))
+    return workspace.token_file.read_text().strip()
+
+
+def _clear_leftovers(workspace: Workspace) -> None:
+    """What the last server's requests were in the middle of. None of it was acknowledged."""
+    with workspace.write() as session:
+        session.execute(delete(Job).where(Job.kind.in_(("predict", "importance"))))
+    shutil.rmtree(workspace.files.scratch_folder, ignore_errors=True)
+    workspace.make_folders()
+    for worker in workspace.heartbeats.silences().keys() - workspace.heartbeats.alive():
+        workspace.heartbeats.forget(worker)
+    remove_deleted_files(workspace)

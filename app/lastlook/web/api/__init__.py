@@ -1,0 +1,20 @@
+"""The JSON API. Each route hands its request to one action."""
+
+from fastapi import APIRouter
+
+from lastlook.actions import changes
+from lastlook.actions.views import ErrorView, Health
+from lastlook.web.api import datasets, events, experiments, exports, final, recipes, runs, searches
+from lastlook.web.dependencies import Space
+
+router = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorView}})
+
+
+@router.get("/health")
+async def health(workspace: Space) -> Health:
+    """How many workers are ready."""
+    return changes.health(workspace)
+
+
+for module in (datasets, experiments, runs, searches, final, exports, recipes, events):
+    router.include_router(module.router)

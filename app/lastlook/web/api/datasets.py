@@ -1,0 +1,80 @@
+"""Datasets and samples."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, UploadFile
+
+from lastlook.actions import datasets, deletion, experiments, precedent, samples
+from lastlook.actions.requests import Id
+from lastlook.actions.views import DatasetSummary, DatasetView, EarlierUse, RunView, SampleView
+from lastlook.tables.options import ReadOptions
+from lastlook.tables.suggestions import Suggestions
+from lastlook.web.dependencies import UPLOAD_BYTES, Space
+
+router = APIRouter(tags=["datasets"])
+
+
+@router.post("/datasets", status_code=201, max_body_size=UPLOAD_BYTES)
+def upload_dataset(
+    workspace: Space,
+    file: UploadFile,
+    options: Annotated[str, Form(description="ReadOptions as JSON.")] = "{}",
+) -> DatasetView:
+    """Upload a table."""
+    return datasets.upload(
+        workspace, file.file, file.filename or "", ReadOptions.model_validate_json(options)
+    )
+
+
+@router.get("/datasets")
+def list_datasets(workspace: Space) -> list[DatasetSummary]:
+    """All datasets, newest first."""
+    return datasets.list_all(workspace)
+
+
+@router.get("/datasets/{id}")
+def get_dataset(workspace: Space, id: Id) -> DatasetView:
+    """A dataset's columns, and how its file was read."""
+    return datasets.get(workspace, id)
+
+
+@router.post("/datasets/{id}/reread", status_code=201)
+def reread_dataset(workspace: Space, id: Id, options: ReadOptions) -> DatasetView:
+    """Read the same file with corrections, as a new dataset."""
+    return datasets.reread(workspace, id, options)
+
+
+@router.get("/datasets/{id}/suggestions")
+def suggest_experiment(workspace: Space, id: Id, target: str | None = None) -> Suggestions:
+    """A likely target, task and split, and the columns that are left out by default."""
+    return experiments.suggestions(workspace, id, target)
+
+
+@router.get("/datasets/{id}/earlier")
+def earlier_use(workspace: Space, id: Id) -> EarlierUse | None:
+    """What earlier experiments did with these rows, or null."""
+    return precedent.earlier_use(workspace, id)
+
+
+@router.delete("/datasets/{id}", status_code=204)
+def delete_dataset(workspace: Space, id: Id) -> None:
+    """Delete a dataset that no experiment uses."""
+    deletion.delete_dataset(workspace, id)
+
+
+@router.get("/samples")
+def list_samples() -> list[SampleView]:
+    """The tables that come with Lastlook."""
+    return samples.list_all()
+
+
+@router.post("/samples/{key}", status_code=201)
+def load_sample(workspace: Space, key: str) -> DatasetView:
+    """A sample as a dataset."""
+    return samples.load(workspace, key)
+
+
+@router.post("/samples/{key}/start", status_code=201)
+def start_sample(workspace: Space, key: str) -> RunView:
+    """Create a sample's experiment and launch its first run."""
+    return samples.start(workspace, key)

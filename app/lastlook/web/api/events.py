@@ -1,0 +1,94 @@
+"""Server-sent events. A `curves` event's id is a cursor, so a reconnection misses and repeats nothing."""
+
+from collections.abc import AsyncIterable, AsyncIterator
+from typing import Annotated, TypeAlias
+
+from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import TypeAdapter
+
+from lastlook.actions import changes, curves, runs
+from lastlook.actions.requests import Id
+from lastlook.actions.views import RunView
+from lastlook.store.workspace import Workspace
+from lastlook.web.dependencies import Points, RunIds, Space
+from lastlook.web.hub import Hub, Watcher
+
+RECONNECT_MILLISECONDS = 1000
+
+router = APIRouter(tags=["events"])
+_RUN_LIST = TypeAdapter(list[RunView])
+
+
+async def _cursor(
+    last_event_id: Annotated[Id | None, Header()] = None,
+    after: Annotated[Id, Query(description="The last event id seen. Last-Event-ID overrides it.")] = 0,
+) -> int:
+    return after if last_event_id is None else last_event_id
+
+
+# Lookups are dependencies, because an error raised inside a stream could no longer become a 404.
+def _run_watcher(workspace: Space, id: Id) -> Watcher:
+    changes.check_run(workspace, id)
+    return Watcher(frozenset([id]), None)
+
+
+def _experiment_watcher(workspace: Space, id: Id, runs: RunIds, search_id: Id | None = None) -> Watcher:
+    return Watcher(frozenset(changes.watched_runs(workspace, id, runs, search_id)), id)
+
+
+Cursor: TypeAlias = Annotated[int, Depends(_cursor)]
+
+
+@router.get("/runs/{id}/events", response_class=EventSourceResponse)
+async def watch_run(
+    request: Request,
+    watcher: Annotated[Watcher, Depends(_run_watcher)],
+    cursor: Cursor,
+    points: Points = None,
+) -> AsyncIterable[ServerSentEvent]:
+    """Events `workers`, `curves` and `runs` while the run trains, then `end`."""
+    async for event in _events(request.app.state.hub, watcher, cursor, points):
+        yield event
+
+
+@router.get("/experiments/{id}/events", response_class=EventSourceResponse)
+async def watch_experiment(
+    request: Request,
+    watcher: Annotated[Watcher, Depends(_experiment_watcher)],
+    cursor: Cursor,
+    points: Points = None,
+) -> AsyncIterable[ServerSentEvent]:
+    """Events `workers` and `changed`, with `curves` and `runs` for the given runs or search."""
+    async for event in _events(request.app.state.hub, watcher, cursor, points):
+        yield event
+
+
+def _describe(workspace: Workspace, run_ids: frozenset[int]) -> tuple[str, bool]:
+    """The runs as JSON, and whether any of them is still under way."""
+    views = runs.get_many(workspace, run_ids)
+    return _RUN_LIST.dump_json(views).decode(), any(view.status in runs.ACTIVE for view in views)
+
+
+async def _events(
+    hub: Hub, watcher: Watcher, cursor: int, points: int | None
+) -> AsyncIterator[ServerSentEvent]:
+    with hub.watch(watcher):
+        workers, changed = None, set(watcher.run_ids)
+        while not hub.closing():
+            if workers != hub.workers:
+                workers = hub.workers
+                yield ServerSentEvent(event="workers", data=workers, retry=RECONNECT_MILLISECONDS)
+            if watched := watcher.run_ids & changed:
+                # The runs are read first, so that a run seen to have ended has all its epochs sent.
+                described, active = await hub.ask(_describe, watched)
+                epochs, cursor = await hub.ask(curves.since, watcher.run_ids, cursor, points)
+                if epochs:
+                    yield ServerSentEvent(event="curves", raw_data=epochs.decode(), id=str(cursor))
+                yield ServerSentEvent(event="runs", raw_data=described)
+                if watcher.experiment_id is None and not active:
+                    yield ServerSentEvent(event="end", data={})
+                    return
+            if changed and watcher.experiment_id is not None:
+                yield ServerSentEvent(event="changed", data=sorted(changed))
+            changed = await watcher.wait()

@@ -1,0 +1,101 @@
+"""Runs: launching, curves, diagnostics and predictions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response, UploadFile
+
+from lastlook.actions import changes, curves, predictions, ranking, runs, validation
+from lastlook.actions.requests import Id, RunChange, RunQuery, RunRequest, Seed, SeedChoice, Threshold
+from lastlook.actions.views import CurveView, Importance, RunDiagnostics, RunPage, RunView
+from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Points, RunIds, Space
+
+router = APIRouter(tags=["runs"])
+
+
+@router.post("/experiments/{id}/runs", status_code=201)
+def launch_run(workspace: Space, id: Id, request: RunRequest) -> RunView:
+    """Launch one model family with one set of settings, over its seeds."""
+    return runs.launch(workspace, id, request)
+
+
+@router.get("/experiments/{id}/runs")
+def list_runs(workspace: Space, id: Id, query: Annotated[RunQuery, Query()]) -> RunPage:
+    """A page of runs, the baseline among them."""
+    return ranking.page(workspace, id, query)
+
+
+@router.get("/experiments/{id}/runs.csv", response_class=Csv)
+def download_runs(workspace: Space, id: Id, query: Annotated[RunQuery, Query()]) -> Csv:
+    """Every matching run, with its scores and settings."""
+    return Csv(ranking.table_csv(workspace, id, query), f"experiment-{id}-runs.csv")
+
+
+@router.get("/experiments/{id}/curves.csv", response_class=Csv)
+def download_many_curves(workspace: Space, id: Id, runs: RunIds, search_id: Id | None = None) -> Csv:
+    """The curves of the given runs, or of a search."""
+    run_ids = changes.watched_runs(workspace, id, runs, search_id)
+    return Csv(curves.as_csv(workspace, run_ids), f"experiment-{id}-curves.csv")
+
+
+@router.get("/runs/{id}")
+def get_run(workspace: Space, id: Id) -> RunView:
+    """A run and its fits."""
+    return runs.get(workspace, id)
+
+
+@router.patch("/runs/{id}")
+def change_run(workspace: Space, id: Id, request: RunChange) -> RunView:
+    """Rename, note or archive a run, or set its decision threshold."""
+    return runs.change(workspace, id, request)
+
+
+@router.post("/runs/{id}/stop")
+def stop_run(workspace: Space, id: Id) -> RunView:
+    """Stop a run and keep its best weights."""
+    return runs.stop(workspace, id)
+
+
+@router.post("/runs/{id}/resume")
+def resume_run(workspace: Space, id: Id) -> RunView:
+    """Continue a stopped run exactly where it left off."""
+    return runs.resume(workspace, id)
+
+
+@router.get("/runs/{id}/curves", response_model=list[CurveView])
+def get_curves(workspace: Space, id: Id, points: Points = None) -> Response:
+    """Each fit's losses, a list a series."""
+    return Response(curves.as_json(workspace, id, points), media_type="application/json")
+
+
+@router.get("/runs/{id}/curves.csv", response_class=Csv)
+def download_curves(workspace: Space, id: Id) -> Csv:
+    """Each fit's losses, a row an epoch."""
+    return Csv(curves.as_csv(workspace, [id]), f"run-{id}-curves.csv")
+
+
+@router.get("/runs/{id}/diagnostics")
+def get_diagnostics(
+    workspace: Space, id: Id, seed: Seed | None = None, threshold: Threshold | None = None
+) -> RunDiagnostics:
+    """Confusion matrix, ROC, precision-recall, calibration or residuals, on validation rows."""
+    return validation.diagnostics(workspace, id, seed, threshold)
+
+
+@router.post("/runs/{id}/importance")
+def measure_importance(workspace: Space, id: Id) -> list[Importance]:
+    """Permutation importance on validation rows."""
+    return validation.importance(workspace, id)
+
+
+@router.post("/runs/{id}/predict", response_class=Csv, max_body_size=UPLOAD_BYTES)
+def predict_with_run(workspace: Space, id: Id, file: UploadFile, seeds: SeedChoice = "first") -> Csv:
+    """Predict for an uploaded table. Locked rows are withheld."""
+    return predictions_download(
+        predictions.predict(workspace, predictions.of_run(workspace, id, seeds), file.file)
+    )
+
+
+def predictions_download(predicted: predictions.Predictions) -> Csv:
+    response = Csv(predicted.csv, "predictions.csv")
+    response.headers.update({"X-Rows": str(predicted.rows), "X-Withheld-Rows": str(predicted.withheld)})
+    return response

@@ -1,0 +1,45 @@
+"""What routes ask for, and the downloads that they answer with."""
+
+import re
+from typing import Annotated, TypeAlias
+from urllib.parse import quote
+
+from fastapi import Depends, Query, Request, Response
+
+from lastlook.actions.requests import MAX_COMPARED, Id
+from lastlook.store.workspace import Workspace
+from lastlook.tables.limits import MAX_BYTES
+
+UPLOAD_BYTES = MAX_BYTES + 2**20
+
+
+async def _workspace(request: Request) -> Workspace:
+    return request.app.state.workspace
+
+
+Space: TypeAlias = Annotated[Workspace, Depends(_workspace)]
+RunIds: TypeAlias = Annotated[list[Id], Query(max_length=MAX_COMPARED, default_factory=list)]
+Points: TypeAlias = Annotated[
+    int | None,
+    Query(
+        ge=8,
+        le=1_000_000,
+        description="Thin each curve to about this many, keeping extremes and the kept epoch.",
+    ),
+]
+
+
+class Download(Response):
+    """A file to save. Its name may be a user's, so it is reduced to word characters and encoded."""
+
+    media_type = "application/octet-stream"
+
+    def __init__(self, content: bytes, name: str = "download", status_code: int = 200) -> None:
+        stem, _, extension = name.rpartition(".")
+        safe = re.sub(r"\W+", "-", stem).strip("-")[:80] or "lastlook"
+        disposition = f"attachment; filename*=UTF-8''{quote(safe)}.{extension}"
+        super().__init__(content, status_code, headers={"Content-Disposition": disposition})
+
+
+class Csv(Download):
+    media_type = "text/csv"

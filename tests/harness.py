@@ -1,0 +1,134 @@
+"""A real server with real workers, and a plain way to talk to it."""
+
+import io
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+import psutil
+
+LASTLOOK = [sys.executable, "-m", "lastlook"]
+# Long enough to be caught while it trains.
+ENDLESS = {"model": "mlp", "hidden": [8], "patience": None, "max_epochs": 100_000, "seeds": [0, 1]}
+QUICK = {"model": "mlp", "hidden": [8], "max_epochs": 15}
+
+_table_seeds = count(1000)
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.03)
+    return outcome
+
+
+def make_table(rows=300, task="classification", seed=None):
+    """A learnable table. Without a seed, its rows are unlike those of any other that the tests make."""
+    random = np.random.default_rng(next(_table_seeds) if seed is None else seed)
+    x = random.normal(size=(rows, 3)).round(4)
+    colour = random.choice(["red", "green", "blue"], rows)
+    value = 2 * x[:, 0] - x[:, 1] + (colour == "red") + random.normal(size=rows)
+    target = np.where(value > 0, "yes", "no") if task == "classification" else (100 + 10 * value).round(3)
+    return pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "colour": colour, "y": target})
+
+
+def as_file(table):
+    if isinstance(table, Path):
+        return table.name, table.read_bytes()
+    return "table.csv", table if isinstance(table, bytes) else table.write_csv().encode()
+
+
+class Api(httpx.Client):
+    """Paths are under /api. `read` and `submit` insist on success; httpx's own verbs give the raw response."""
+
+    def __init__(self, url, **options):
+        super().__init__(base_url=f"{url}/api", timeout=120, trust_env=False, **options)
+
+    def read(self, path, **params):
+        return self._ok(self.get(path, params=params)).json()
+
+    def submit(self, path, **body):
+        return self._ok(self.post(path, json=body)).json()
+
+    def _ok(self, response):
+        assert response.is_success, f"{response.status_code} {response.text}"
+        return response
+
+    def upload(self, table):
+        return self._ok(self.post("/datasets", files={"file": as_file(table)})).json()
+
+    def experiment(self, table=None, target="y", name="Trial", **fields):
+        dataset = self.upload(make_table() if table is None else table)
+        return self.submit("/experiments", name=name, dataset_id=dataset["id"], target=target, **fields)
+
+    def launch(self, experiment, **settings):
+        return self.submit(f"/experiments/{experiment['id']}/runs", **settings or QUICK)
+
+    def finished(self, run_id):
+        def ended():
+            run = self.read(f"/runs/{run_id}")
+            return run["status"] not in ("queued", "running") and run
+
+        return wait_for(ended)
+
+    def train(self, experiment, **settings):
+        self.finished(experiment["baseline_id"])
+        return self.finished(self.launch(experiment, **settings)["id"])
+
+    def settle(self, experiment):
+        wait_for(lambda: self.read(f"/experiments/{experiment['id']}/standing")["active"] == 0)
+
+    def unlock(self, experiment, run, **plan):
+        path = f"/experiments/{experiment['id']}/final"
+        self.submit(path, run_id=run["id"], confirm=experiment["name"], **plan)
+        return wait_for(lambda: (final := self.read(path))["status"] != "running" and final)
+
+    def predict(self, path, table):
+        response = self._ok(self.post(f"{path}/predict", files={"file": as_file(table)}))
+        return pl.read_csv(io.BytesIO(response.content), infer_schema_length=None)
+
+
+class Server:
+    """`lastlook serve` on a free loopback port. Use it as a context manager."""
+
+    def __init__(self, home, workers=1, options=(), env=None, port=0, command=LASTLOOK, **popen):
+        self.home = Path(home)
+        arguments = ["serve", "--home", home, "--port", port, "--workers", workers, "--no-browser", *options]
+        self.process = subprocess.Popen(
+            [*command, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | (env or {}),
+            **popen,
+        )
+        greeting = self.process.stdout.readline()
+        assert "http://" in greeting, "the server did not start"
+        self.url = re.search(r"http://\S+", greeting).group()
+        self.api = Api(self.url)
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def close(self):
+        self.api.close()
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
