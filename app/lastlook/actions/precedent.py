@@ -28,7 +28,9 @@ def inherit(
     if not precedents:
         return spec.split or SplitSpec(), None
     columns = set(column_kinds(dataset)) - {spec.target}
-    if spec.split is None:
+    if spec.split is None and not precedents[0].is_same_table:
+        split, followed = SplitSpec(), precedents
+    elif spec.split is None:
         split = precedents[0].experiment.schema.split
         followed = [each for each in precedents if each.experiment.schema.split == split]
         if split.column is not None and split.column not in columns:
@@ -49,6 +51,8 @@ def _continues(split: SplitSpec, precedent: ledger.Precedent, columns: set[str])
     theirs = precedent.experiment.schema.split
     if split.column is None or theirs.column not in columns:
         theirs = theirs.model_copy(update={"column": split.column})
+    if split.in_order and not precedent.is_same_table:
+        return False
     if split.method == "ordered":
         # Someone who sorts the file anew and asks for file order means the new order.
         known = precedent.sets[~np.isin(precedent.sets, (NEW, UNUSED))]
@@ -60,7 +64,7 @@ def earlier_use(workspace: Workspace, dataset_id: int) -> EarlierUse | None:
     with workspace.read() as session:
         dataset = find_dataset(session, dataset_id)
         precedents = ledger.precedents(session, workspace.files, row_fingerprints(workspace.files, dataset))
-        if not precedents:
+        if not precedents or not precedents[0].is_same_table:
             return None
         first = precedents[0].experiment
         known = np.zeros(dataset.rows, bool)

@@ -39,6 +39,11 @@ class Precedent:
     def known_rows(self) -> int:
         return int(np.count_nonzero(self.sets != NEW))
 
+    @property
+    def is_same_table(self) -> bool:
+        """Grown or cut, as opposed to another table that has a few rows in common."""
+        return 2 * self.known_rows >= min(len(self.sets), sum(self.experiment.rows.values()))
+
 
 def precedents(session: Session, files: Files, fingerprints: Array) -> list[Precedent]:
     """Those that know the most rows come first, and among equals the oldest."""

@@ -1,0 +1,161 @@
+"""Once means once, whatever a hurried user does."""
+
+import io
+
+import numpy as np
+import polars as pl
+
+from tests.harness import make_table
+
+
+def lock(api, experiment):
+    return api.read(f"/experiments/{experiment['id']}")["test"]
+
+
+def values_in(api, experiment, column, part="test"):
+    return set(column[api.read(f"/experiments/{experiment['id']}/split")[part]])
+
+
+def parquet(table):
+    table.write_parquet(content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_another_experiment_gets_the_same_test_rows(api):
+    table = make_table().with_columns(key=pl.col("a") + pl.col("b") * 1000)
+    first = api.experiment(table, exclude=["key"], split={"seed": 5})
+    disguised = table.sample(fraction=1, shuffle=True, seed=0).select(
+        k="key", t="y", p="c", q="b", r="a", s="colour"
+    )
+    second = api.experiment(parquet(disguised), target="r", exclude=["k", "p"])
+    assert values_in(api, second, disguised["k"]) == values_in(api, first, table["key"])
+    assert lock(api, first)["fresh"] and lock(api, second)["fresh"]
+
+
+def test_another_split_is_announced_first_and_recorded_by_both(api):
+    first = api.experiment()
+    request = {"name": "Again", "dataset_id": first["dataset_id"], "target": "y", "split": {"seed": 1}}
+    warned = api.post("/experiments", json=request | {"accept_reuse": False})
+    assert warned.status_code == 409
+    assert lock(api, first)["fresh"]
+
+    second = api.submit("/experiments", **request)
+    rows = pl.Series(range(300))
+    used = len(values_in(api, second, rows) - values_in(api, first, rows))
+    assert f"{used} were used to develop a model" in warned.json()["detail"]
+    for one, other in ((first, second), (second, first)):
+        assert (lock(api, one)["fresh"], lock(api, one)["developed"]) == (False, used)
+        assert [each["experiment_id"] for each in lock(api, one)["others"]] == [other["id"]]
+
+
+def test_unlocking_one_experiment_spends_the_other(api):
+    table = make_table()
+    first, second = api.experiment(table), api.experiment(table, name="Second")
+    run = api.train(second)
+    shown = api.submit(f"/experiments/{second['id']}/plan", run_id=run["id"])
+    assert api.unlock(first, api.train(first))["fresh"]
+
+    stale = {"run_id": run["id"], "confirm": "Second", "digest": shown["digest"]}
+    assert api.post(f"/experiments/{second['id']}/final", json=stale).status_code == 409
+    assert not lock(api, second)["fresh"]
+    assert api.unlock(second, run)["headline"].startswith(
+        "Not a fresh test. Of the 60 test rows, 60 were opened"
+    )
+    assert lock(api, first)["fresh"]
+
+
+def test_deleting_takes_data_and_models_but_not_the_record(api, server):
+    table = make_table()
+    first = api.experiment(table)
+    run = api.train(first)
+    result = api.unlock(first, run)
+    original = api.read(f"/datasets/{first['dataset_id']}")["sha256"]
+    assert api.delete(f"/datasets/{first['dataset_id']}").status_code == 409
+    for path in (f"/experiments/{first['id']}", f"/datasets/{first['dataset_id']}"):
+        assert (api.delete(path).status_code, api.get(path).status_code) == (204, 404)
+    assert api.get(f"/runs/{run['id']}/curves").status_code == 404
+    assert not list((server.home / "files").glob(f"{original}*"))
+
+    [entry] = (each for each in api.read("/ledger") if each["experiment_id"] == first["id"])
+    assert (entry["final"], entry["fits_spent"]) == (result, 4)
+    assert lock(api, api.experiment(table))["opened"] == 60
+
+
+def test_a_correction_does_not_disguise_the_rows(api):
+    first = api.experiment(make_table().with_columns(pl.col("c").clip(0).replace(0, -200)))
+    api.unlock(first, api.train(first))
+    corrected = api.submit(f"/datasets/{first['dataset_id']}/reread", missing=["-200"])
+    assert (
+        api.submit("/experiments", name="B", dataset_id=corrected["id"], target="y")["test"]["opened"] == 60
+    )
+
+
+def test_appended_rows_leave_old_rows_in_their_sets(api):
+    old = make_table()
+    first = api.experiment(old)
+    grown = api.experiment(pl.concat([old, make_table(100)]))
+    rows = pl.Series(range(400))
+    for part in ("train", "validation", "test"):
+        assert values_in(api, grown, rows, part) & set(range(300)) == values_in(api, first, rows, part)
+    assert max(values_in(api, grown, rows)) >= 300
+
+
+def test_appended_rows_offer_a_fresh_test_set(api):
+    old = make_table()
+    first = api.experiment(old)
+    api.unlock(first, api.train(first))
+    dataset = api.upload(pl.concat([old, make_table(100)]))
+    earlier = api.read(f"/datasets/{dataset['id']}/earlier")
+    assert (earlier["known_rows"], earlier["new_rows"], earlier["opened"]) == (300, 100, True)
+
+    request = {"name": "Later", "dataset_id": dataset["id"], "target": "y"}
+    fresh, rows = api.submit("/experiments", **request, fresh_test=True), pl.Series(range(400))
+    assert fresh["test"]["fresh"]
+    assert min(values_in(api, fresh, rows)) >= 300
+    assert values_in(api, api.submit("/experiments", **request), rows) == values_in(api, fresh, rows)
+
+
+def test_runs_after_the_unlock_are_labelled_and_never_scored(api):
+    table = make_table()
+    experiment = api.experiment(table)
+    chosen = api.train(experiment)
+    api.unlock(experiment, chosen)
+    later = api.train(experiment)
+    assert (api.read(f"/runs/{chosen['id']}")["after_test"], later["after_test"]) == (False, True)
+    again = api.post(
+        f"/experiments/{experiment['id']}/final", json={"run_id": later["id"], "confirm": "Trial"}
+    )
+    assert again.status_code == 409
+    assert api.predict(f"/runs/{later['id']}", table)["prediction"].null_count() == 60
+    assert api.predict(f"/runs/{chosen['id']}", table)["prediction"].null_count() == 0
+
+
+def test_predictions_for_locked_rows_are_withheld(api):
+    table = make_table()
+    experiment = api.experiment(table)
+    run = api.train(experiment)
+    locked = api.read(f"/experiments/{experiment['id']}/split")["test"]
+    predicted = api.predict(f"/runs/{run['id']}", table.drop("y"))
+    assert predicted["probability_yes"].is_null().arg_true().to_list() == locked
+    assert "test row" in predicted["withheld"][locked[0]]
+    assert api.predict(f"/runs/{run['id']}", table[locked[:1]])["prediction"].to_list() == [None]
+
+
+def test_tables_of_few_distinct_values_raise_no_alarm(api):
+    def votes(seed):
+        return pl.DataFrame(np.random.default_rng(seed).integers(0, 2, (400, 6)), schema=[*"abcdey"])
+
+    first = api.experiment(votes(0))
+    run = api.train(first)
+    assert api.predict(f"/runs/{run['id']}", votes(2))["prediction"].null_count() == 0
+    api.unlock(first, run)
+    assert api.experiment(votes(1), split={"seed": 3})["test"]["fresh"]
+    assert not api.experiment(votes(0).reverse())["test"]["fresh"]
+
+
+def test_a_few_shared_rows_do_not_pass_on_a_split_method(api):
+    old = make_table()
+    api.experiment(old, split={"method": "ordered"})
+    other = api.experiment(pl.concat([make_table(), old.tail(3)]))
+    assert other["split"]["method"] == "random"
+    assert {300, 301, 302} <= values_in(api, other, pl.Series(range(303)))
