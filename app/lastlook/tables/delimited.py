@@ -2,13 +2,16 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from statistics import mean
 from typing import TextIO
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError, TooLargeError
@@ -17,15 +20,16 @@ from lastlook.tables.limits import MAX_COLUMNS, MAX_LINE
 from lastlook.tables.options import Separator
 from lastlook.tables.spelling import PADDING
 
-BLOCK_CHARACTERS = 8 * 1024**2
+BLOCK_CHARACTERS = 2 * 1024**2  # Larger blocks fall out of the processor's cache.
 LINE = "line"  # A block's columns are named by position; this one holds each row's line number.
 
 _SAVE_AS = "Save the table as CSV in UTF-8, as an Excel workbook or as Parquet."
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MARKS: list[Separator] = ["\t", ";", "|", ","]  # In a tie the earlier wins, being rarer inside cells.
 
 
 class Delimited:
-    """A text file. In one made from a sheet, a record counts as one line, so that lines are the sheet's rows."""
+    """A text file. If it was made from a sheet, lines are counted as the sheet's rows."""
 
     def __init__(
         self, path: Path, separator: Separator | None, header: int | None, *, sheet: bool = False
@@ -78,20 +82,29 @@ class Delimited:
             raise failures[0]
         if not scores[best]:  # One column: any mark that does not occur will do.
             return min(heads, key=lambda mark: sum(len(record.cells) > 1 for record in heads[mark]))
+        if scores.get(" ", 0) >= scores.get(",", 0) > 0 and best in ", ":
+            by_spaces, by_commas = (mean(map(is_value, heads[mark][-1].cells)) for mark in (" ", ","))
+            if by_spaces > max(by_commas, 0.5):  # The commas are inside numbers.
+                return " "
         if best == " ":  # Text is full of spaces, so they yield to any mark that also cuts the first line.
-            return next((mark for mark in _MARKS if scores[mark] and len(heads[mark][0].cells) > 1), " ")
+            rivals = (mark for mark in _MARKS if scores.get(mark) and len(heads[mark][0].cells) > 1)
+            return next(rivals, " ")
         return best
 
-    def blocks(self, layout: Layout) -> Iterator[pl.DataFrame]:
-        """The rows, some megabytes at a time. Cells keep their padding; empty rows are left out."""
-        schema = dict.fromkeys(map(str, range(len(layout.names))), pl.String)
+    def blocks(self, layout: Layout, floats: Container[str] = ()) -> Iterator[pl.DataFrame]:
+        """The rows, some megabytes at a time. Cells keep their padding; empty rows are left out.
+
+        Columns that are in `floats` when a block is read come as numbers, if all their cells are plain ones.
+        """
+        keys = [str(position) for position in range(len(layout.names))]
+        size = BLOCK_CHARACTERS * (1 + len(keys) // 250)  # Each column of each block has a fixed cost.
         with self._open(self.separator) as cursor:
             above = cursor.records(cursor.lines())
             while cursor.line < layout.first_line:
                 next(above)
-            while text := cursor.block():
-                block = cursor.split_quickly(text, schema)
-                yield _without_empty_rows(cursor.split_carefully(text, schema) if block is None else block)
+            while text := cursor.stream.read(size) + next(cursor.lines(), ""):
+                block = cursor.split_quickly(text, keys, floats)
+                yield _without_empty_rows(cursor.split_carefully(text, keys) if block is None else block)
 
 
 class _QuoteError(LastlookError):
@@ -117,9 +130,6 @@ class _Cursor:
                 )
             yield line
 
-    def block(self) -> str:
-        return self.stream.read(BLOCK_CHARACTERS) + next(self.lines(), "")
-
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
         taken: list[str] = []
 
@@ -139,34 +149,34 @@ class _Cursor:
         except csv.Error:
             raise _QuoteError(self.line) from None
 
-    def split_quickly(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
-        """By polars, where that provably gives what `split_carefully` would: one whole row on each line."""
-        separator, quoted = self.separator, '"' in text
-        if quoted and (f'{separator} "' in text or '\n "' in text or '  "' in text or text.startswith(" ")):
+    def split_quickly(self, text: str, keys: list[str], floats: Container[str]) -> pl.DataFrame | None:
+        """By polars, where that cuts as `split_carefully` would: one whole row on each line."""
+        separator, data, quoted = self.separator, text.encode(), '"' in text
+        if quoted and not _quotes_are_regular(data, separator):
             return None
         if separator == " " and ("  " in text or "\n " in text or " \n" in text or text.strip(" ") != text):
             return None
-        data = text.encode()
-        lines = data.count(b"\n") + (not text.endswith("\n"))
-        if lines * len(schema) > len(data) + 1:  # Too few separators; polars would fill in millions of cells.
+        lines = _count(data, "\n") + (not text.endswith("\n"))
+        if lines * len(keys) > len(data) + 1:  # Too few separators; polars would fill in millions of cells.
             return None
+        schema = {key: pl.Float64 if key in floats else pl.String for key in keys}
         try:
             block = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
         except pl.exceptions.PolarsError:
-            return None
+            return self.split_quickly(text, keys, ()) if pl.Float64 in schema.values() else None
         if block.height != lines:
             return None
-        if block[:, -1].has_nulls():  # Polars fills a short row with nulls.
-            inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-            between = data.count(separator.encode()) - (block.select(inside).item() if quoted else 0)
-            if between != lines * (len(schema) - 1):
+        if block[keys[-1]].has_nulls():  # Polars fills a short row with nulls.
+            inside = pl.col(pl.String).str.count_matches(separator, literal=True).sum()
+            in_cells = sum(counts.item() for counts in block.select(inside)) if quoted else 0
+            if _count(data, separator) - in_cells != lines * (len(keys) - 1):
                 return None
         self.line += lines
         return block.with_row_index(LINE, self.line - lines)
 
-    def split_carefully(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame:
-        """By Python's reader, which names a faulty line and reads on where a quoted cell outlasts the block."""
-        source = io.StringIO(text)
+    def split_carefully(self, text: str, keys: list[str]) -> pl.DataFrame:
+        """By Python's reader, which names a faulty line, and reads past the block to end a quoted cell."""
+        source, schema = io.StringIO(text), dict.fromkeys(keys, pl.String)
         rows, lines = [], []
         for record in self.records(chain(source, self.lines())):
             if len(record.cells) == len(schema):
@@ -181,13 +191,29 @@ class _Cursor:
         return block.insert_column(0, pl.Series(LINE, lines, pl.UInt32))
 
 
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _quotes_are_regular(data: bytes, separator: str) -> bool:
+    """Whether quotation marks only enclose whole cells or are doubled in them. On others, readers differ."""
+    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and not outside.tobytes().translate(None, f'{separator}"\n'.encode())
+
+
 def _without_empty_rows(block: pl.DataFrame) -> pl.DataFrame:
-    empty = block[LINE].is_not_null().arg_true()
-    for name in block.columns[1:]:
-        empty = empty.filter(block[name].gather(empty).str.strip_chars(PADDING).fill_null("") == "")
-        if empty.is_empty():
+    empty = np.ones(block.height, bool)
+    for column in block.drop(LINE):
+        empty[empty] = _is_blank(column.filter(empty))
+        if not empty.any():
             return block
-    return block.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(empty.implode()))
+    return block.filter(~empty)
+
+
+def _is_blank(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars(PADDING).fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
 
 
 def _agreement(records: list[Record], mark: str) -> int:
@@ -215,11 +241,14 @@ def _encoding(path: Path) -> str:
             sample = more
         for _ in range(1000):  # Do not end inside a character.
             sample += b"" if sample[-2:].isascii() else file.read(2)
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
-    match = matches.best()
-    text = start[:4096].decode(match.encoding, "ignore") if match else ""
-    if match is None or sum(c < " " and c not in "\t\r\n" for c in text) > 2 + len(text) / 20:
+    # The first that fits: judged by looks, UTF-8 with a true minus sign loses to Windows-1252.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
+    encoding = next(
+        (name for name in _ENCODINGS for match in matches if name in match.could_be_from_charset), ""
+    )
+    text = start[:4096].decode(encoding, "ignore") if encoding else ""
+    if not encoding or sum(c < " " and c not in "\t\r\n" for c in text) > 2 + len(text) / 20:
         raise LastlookError(
             f"The file is not text in UTF-8, UTF-16 or Windows-1252, nor a known format. {_SAVE_AS}"
         )
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return "utf_8_sig" if encoding == "utf_8" else encoding

@@ -1,20 +1,27 @@
-"""Blocks of text joined into whole columns. Numbers are converted on the way, so a large file is never held as text."""
+"""Blocks joined into columns. Numbers are converted on the way, so a large file is never held as text."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
+from lastlook.protocol.task import Array
 from lastlook.tables.delimited import LINE, Delimited
 from lastlook.tables.layout import Layout
 from lastlook.tables.limits import check_shape
 from lastlook.tables.options import DecimalMark
-from lastlook.tables.spelling import PADDING, is_missing, like_number, tidy
-from lastlook.tables.values import parse_numbers
-
-_TOTAL = re.compile("((grand )?totals?|sum):?", re.IGNORECASE)
+from lastlook.tables.spelling import (
+    MISSING_AMONG_VALUES,
+    PADDING,
+    TOTAL,
+    is_missing,
+    like_number,
+    tidy,
+    without,
+)
+from lastlook.tables.values import ONE_GROUP, parse_numbers
 
 
 @dataclass
@@ -30,21 +37,17 @@ class Gathered:
 def gather(source: Delimited, layout: Layout, may_be_numbers: list[bool], markers: list[str]) -> Gathered:
     keys = [str(position) for position in range(len(layout.names))]
     pieces: dict[str, list[pl.Series]] = {key: [] for key in [LINE, *keys]}
-    marks: dict[str, DecimalMark | None] = {
-        k: None for k, may in zip(keys, may_be_numbers, strict=True) if may
-    }
+    numbers = _Numbers([key for key, may in zip(keys, may_be_numbers, strict=True) if may], markers)
     notes: list[str] = []
     spoilt: list[str] = []  # Numbers at first, but not throughout.
     rows = 0
-    for block in _without_totals(source.blocks(layout), notes):
-        numbers = _numbers(block, marks, markers)
-        for key in marks.keys() - numbers.keys():
-            del marks[key]
-            if rows:
-                spoilt.append(key)
-                del pieces[key]
+    for block in _without_totals(source.blocks(layout, numbers.plain), notes):
+        converted, given_up = numbers.convert(block)
+        if rows:
+            spoilt += given_up
+            pieces = {key: column for key, column in pieces.items() if key not in given_up}
         for key, column in pieces.items():
-            column.append(numbers[key] if key in numbers else block[key])
+            column.append(converted[key] if key in converted else block[key])
         rows += block.height
         check_shape(rows, len(keys))
     if not rows:
@@ -54,7 +57,9 @@ def gather(source: Delimited, layout: Layout, may_be_numbers: list[bool], marker
         again = pl.concat(block.select(spoilt) for block in source.blocks(layout)).head(rows)
         pieces |= {key: [again[key]] for key in spoilt}
     columns = [pl.concat(pieces.pop(key), rechunk=True) for key in keys]
-    return Gathered(columns, pl.concat(pieces[LINE]), {mark for mark in marks.values() if mark}, notes)
+    return Gathered(
+        columns, pl.concat(pieces[LINE]), {mark for mark in numbers.marks.values() if mark}, notes
+    )
 
 
 def _without_totals(blocks: Iterator[pl.DataFrame], notes: list[str]) -> Iterator[pl.DataFrame]:
@@ -66,45 +71,89 @@ def _without_totals(blocks: Iterator[pl.DataFrame], notes: list[str]) -> Iterato
         yield block
         block = following
     line, *cells = block.row(-1)
-    key, label = next((str(i), cell) for i, cell in enumerate(cells) if cell and cell.strip(PADDING))
-    if block.height > 2 and _TOTAL.fullmatch(label.strip(PADDING)) and (block[key] == label).sum() == 1:
+    key, label = next(
+        (str(i), cell) for i, cell in enumerate(cells) if str(cell or "").strip(PADDING) or cell == 0
+    )
+    if block.height > 2 and TOTAL.fullmatch(str(label).strip(PADDING)) and (block[key] == label).sum() == 1:
         notes.append(f"Line {line:,} holds totals, and was skipped.")
         block = block.head(-1)
     yield block
 
 
-def _numbers(
-    block: pl.DataFrame, marks: dict[str, DecimalMark | None], markers: list[str]
-) -> dict[str, pl.Series]:
-    """The columns among `marks` that are beyond doubt numbers in this block. Records the marks they prove."""
-    found = {}
-    for values in _cast(block, marks):
-        key, text = values.name, block[values.name]
-        if values.null_count() > text.null_count():
-            unread = text.filter(values.is_null()).drop_nulls()
-            if not (unread.head(1).is_in(markers) | is_missing(unread.head(1))).all():
-                if not (like_number(first := unread[0].strip(PADDING)) or not first or first != unread[0]):
-                    continue
-            elif (unread.is_in(markers) | is_missing(unread)).all():
-                found[key] = values
-                continue
-            parsed = parse_numbers(tidy(text, markers))
-            mark = marks[key] or parsed.proves
-            doubtful = mark not in parsed.readings if mark else parsed.first_doubt() is not None
-            if doubtful or parsed.remark or len(parsed.strays()) or parsed.holds_codes():
-                continue
-            marks[key], values = mark, parsed.readings[mark or "."]
-        found[key] = values
-    return found
+class _Numbers:
+    """Converts, block after block, the columns that are beyond doubt numbers."""
 
+    def __init__(self, keys: list[str], markers: list[str]) -> None:
+        self.markers = markers
+        self.marks: dict[str, DecimalMark | None] = dict.fromkeys(keys)  # None while all numbers are whole.
+        self.plain: set[str] = (
+            set()
+        )  # With points and nothing else so far: polars can parse them as it splits.
+        self.gappy: set[str] = set()  # Not plain: they have had a missing marker or padding.
 
-def _cast(block: pl.DataFrame, marks: dict[str, DecimalMark | None]) -> pl.DataFrame:
-    """All columns at once, leaving null whatever needs a closer look."""
-    whole, point, comma = (pl.col([key for key in marks if marks[key] == mark]) for mark in (None, ".", ","))
-    return block.select(
-        pl.when(~whole.str.contains(r"^0[0-9]|[0-9]{16}|\.")).then(whole.cast(pl.Float64, strict=False)),
-        point.cast(pl.Float64, strict=False),
-        pl.when(~comma.str.contains(".", literal=True)).then(
-            comma.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        ),
-    )
+    def convert(self, block: pl.DataFrame) -> tuple[dict[str, pl.Series], set[str]]:
+        """The block's numbers, and the columns that turned out to need a look at all their cells together."""
+        cells = {key: column for key, column in block.to_dict().items() if key in self.marks}
+        converted = {key: column for key, column in cells.items() if column.dtype == pl.Float64}
+        for mark in (None, ".", ","):
+            left = [cells[key] for key in cells if key not in converted and self.marks[key] in (None, mark)]
+            converted |= self._cast(left, mark) if left else {}
+        for key in cells.keys() - converted.keys():
+            self.gappy.add(key)
+            if (values := self._parse(key, cells[key])) is not None:
+                converted[key] = values
+        self.marks = {key: mark for key, mark in self.marks.items() if key in converted}
+        self.plain.clear()
+        self.plain.update(key for key, mark in self.marks.items() if mark == "." and key not in self.gappy)
+        return converted, cells.keys() - converted.keys()
+
+    def _cast(self, columns: list[pl.Series], mark: DecimalMark | None) -> dict[str, pl.Series]:
+        """The columns that hold only bare numbers with this mark. They are laid end to end, since for a
+        few thousand cells a call to polars costs more than its work."""
+        text, rows = pl.concat(columns, rechunk=True), len(columns[0])
+
+        def anywhere(mask: pl.Series) -> Array:
+            return mask.fill_null(False).to_numpy().reshape(len(columns), rows).any(axis=1)
+
+        if mark is None:
+            length = text.str.len_bytes()
+            codes = (length > 15) | ((length > 1) & text.str.starts_with("0"))
+            values = without(text.cast(pl.Int64, strict=False).cast(pl.Float64), codes)
+        elif mark == ".":
+            values = text.cast(pl.Float64, strict=False)
+        else:
+            pointed = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            values = without(pointed, text.str.contains(".", literal=True))
+
+        unread = values.is_null() & text.is_not_null()
+        gappy = anywhere(unread)
+        if gappy.any():
+            cells = text.filter(unread)
+            unread.scatter(unread.arg_true().filter(cells.is_in(self.markers) | is_missing(cells)), False)
+        good = ~anywhere(unread)
+        if mark and not all(proved := [self.marks[column.name] == mark for column in columns]):
+            telling = text.str.contains(mark, literal=True) & ~text.str.contains(ONE_GROUP)
+            good &= np.array(proved) | anywhere(telling & values.is_not_null())
+
+        found = {}
+        for position in np.flatnonzero(good).tolist():
+            key = columns[position].name
+            found[key], self.marks[key] = values.slice(position * rows, rows), mark
+            if gappy[position]:
+                self.gappy.add(key)
+        return found
+
+    def _parse(self, key: str, text: pl.Series) -> pl.Series | None:
+        """A column with padding or thousands marks."""
+        start = (cell.strip(PADDING) for cell in text.head(20) if cell)
+        if not all(
+            like_number(cell) or cell.lower() in ("", *MISSING_AMONG_VALUES, *self.markers) for cell in start
+        ):
+            return None
+        parsed = parse_numbers(tidy(text, self.markers))
+        mark = self.marks[key] or parsed.proves
+        doubtful = mark not in parsed.readings if mark else parsed.first_doubt() is not None
+        if doubtful or parsed.remark or len(parsed.strays()) or parsed.holds_codes():
+            return None
+        self.marks[key] = mark
+        return parsed.readings[mark or "."]

@@ -1,8 +1,9 @@
-"""Each column's kind and values. What a column leaves open, the rest of the file settles, or else the user."""
+"""Each column's kind and values. What a column leaves open, other columns settle, or else the user."""
 
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
@@ -93,7 +94,7 @@ class Typing:
             values, strays = parsed.values.drop_nulls(), parsed.strays()
             if (
                 parsed.holds_codes()
-                or len(values) <= len(strays) - 1
+                or len(values) < len(strays)
                 or (values.is_empty() and parse is parse_dates)
             ):
                 continue
@@ -102,7 +103,9 @@ class Typing:
             share = len(values) / (len(values) + len(strays))
             # Many different words among whole numbers make a column of codes, such as ticket numbers.
             measured = share >= 0.9 and (parsed.kind == "date" or parsed.proves)
-            if values.n_unique() > FEW_LABELS and (measured or text.gather(strays).n_unique() <= 10):
+            # A few values beside a frequent word make a scale, such as 0, 1, 2, 3+.
+            varied = values.n_unique() > (4 if share >= 0.95 else FEW_LABELS)
+            if varied and (measured or text.gather(strays).n_unique() <= 10):
                 return parsed
             if share >= 0.75:
                 self.notes.append(
@@ -137,8 +140,8 @@ class Typing:
         name, *others = open_kinds
         also = f" The same goes for {listed(others)}." if others else ""
         raise AmbiguousError(
-            f"{self._stray(name, parsed[name])}{also} Correct the file, add a missing marker, or set the kind: "
-            f"as a {open_kinds[name]} such cells are missing, and as a category every value is a label of its own.",
+            f"{self._stray(name, parsed[name])}{also} Correct the file, add a missing marker, or set the "
+            f"kind: as a {open_kinds[name]} such cells are missing; as a category each value is a label.",
             "kinds",
             [
                 (self.forced | open_kinds, "Read those cells as missing"),
@@ -171,11 +174,12 @@ class Typing:
     def _question(self, name: str, parsed: Parsed, row: int) -> AmbiguousError:
         one, other = (_spelled(values, row) for values in parsed.readings.values())
         if parsed.kind == "date":
-            choices = [(True, f"Day first: {one}"), (False, "Month first: " + other)]
+            ways = ["Day first", "Month first"]
             advice = "Say whether the day or the month comes first, or write dates as 2024-01-31."
         else:
-            choices = [(".", f"Decimal point: {one}"), (",", "Decimal comma: " + other)]  # type: ignore[list-item]
+            ways = ["Decimal point", "Decimal comma"]
             advice = "Say which is the decimal mark, or write numbers without thousands marks."
+        choices = list(zip(parsed.readings, [f"{ways[0]}: {one}", f"{ways[1]}: {other}"], strict=True))
         doubt = f"{quoted(parsed.text[row])} in column '{name}', {self._place(row)}, can be {one} or {other}"
         return AmbiguousError(
             f"{doubt}, and the file does not show which. {advice}", _OPTION[parsed.kind], choices
@@ -183,11 +187,13 @@ class Typing:
 
     def _without_markers(self, values: pl.Series) -> pl.Series:
         """A marker matches by value, so that -200 also covers -200.0."""
-        numbers = []
+        unwanted = []
         for marker in self.markers:
             with suppress(ValueError):
-                numbers.append(float(marker.replace(",", ".").replace("−", "-")))
-        return without(values, values.is_nan() | values.is_in(numbers) if numbers else values.is_nan())
+                unwanted.append(float(marker.replace(",", ".").replace("−", "-")))
+        numbers = values.to_numpy()
+        missing = np.isnan(numbers) | np.isin(numbers, unwanted)
+        return without(values, pl.Series(missing)) if missing.sum() > values.null_count() else values
 
     def _stray(self, name: str, parsed: Parsed) -> str:
         strays = parsed.strays()

@@ -11,7 +11,15 @@ from typing import NamedTuple
 from lastlook.errors import LastlookError
 from lastlook.tables.limits import check_shape
 from lastlook.tables.options import NO_HEADER
-from lastlook.tables.spelling import MISSING_AMONG_VALUES, PADDING, counted, like_date, like_number, listed
+from lastlook.tables.spelling import (
+    MISSING_AMONG_VALUES,
+    PADDING,
+    TOTAL,
+    counted,
+    like_date,
+    like_number,
+    listed,
+)
 
 _MISSING = frozenset(["", *MISSING_AMONG_VALUES])
 
@@ -136,7 +144,9 @@ class _Head:
             if (cells := self.aligned(record)) is None:
                 continue
             words, values = self.count(cells)
-            if words and (record.filled > 1 or self.usual_fill <= 2):
+            # Numbers in a header, such as wavelengths, rise; a row with a stray word has no such order.
+            named = words >= values or _rises([cells[i] for i in self.valued])
+            if words and named and (record.filled > 1 or self.usual_fill <= 2):
                 candidates.append(((words, record.filled, len(set(cells))), record))
             elif (values or not self.valued) and record.filled >= self.usual_fill:
                 break
@@ -190,7 +200,7 @@ class _Head:
             return False
         numbers = [int(head) for head in heads]
         if 1900 <= numbers[0] <= numbers[-1] <= 2100:
-            return all(a < b for a, b in pairwise(numbers))
+            return _rises(heads)
         return len(numbers) > 2 and numbers == list(range(len(numbers)))
 
     def holds_units(self, record: Record) -> bool:
@@ -199,11 +209,16 @@ class _Head:
         words, values = self.count(record.cells)
         plain = [i for i, cell in enumerate(record.cells) if not re.fullmatch(r"[-–]?|\(.*\)|\[.*\]", cell)]
         labelled = not set(plain).isdisjoint(self.worded)
-        return not values and not labelled and words >= (2 if plain else 1)
+        return not values and not labelled and (not plain or (record.filled > 1 and words >= len(plain)))
+
+
+def _rises(cells: list[str]) -> bool:
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell)]
+    return all(a < b for a, b in pairwise(numbers))
 
 
 def _holds_values(cells: list[str]) -> bool:
-    present = [cell for cell in set(cells) if cell.lower() not in _MISSING]
+    present = [cell for cell in set(cells) if cell.lower() not in _MISSING and not TOTAL.fullmatch(cell)]
     return bool(present) and sum(map(is_value, present)) >= 0.9 * len(present)
 
 

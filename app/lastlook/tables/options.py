@@ -20,7 +20,9 @@ LAST_HEADER_LINE = 1000
 class ReadOptions(Strict):
     """Corrections to how a file is read. Whatever is left out is detected."""
 
-    sheet: str | None = setting(None, "Sheet", "The sheet of a workbook that holds the table.")
+    sheet: str | None = setting(
+        None, "Sheet", "The sheet of a workbook that holds the table.", max_length=200
+    )
     header: int | None = setting(
         None,
         "Header line",
@@ -61,13 +63,13 @@ class Reading(BaseModel):
     options: ReadOptions
     sheets: list[str] = []
     notes: list[str] = []
-    # For reading prediction uploads alike: the file's columns, empty ones included, and the labels taken as missing.
+    # For prediction uploads: the file's columns, empty ones included, and the labels taken as missing.
     width: int = 0
     missing_labels: dict[str, list[str]] = {}
 
 
 class AmbiguousError(LastlookError):
-    """The file can be read in more than one way. `choices` holds (value, label) pairs for the option `field`."""
+    """The file can be read in two ways. `choices` holds (value, label) pairs for the option `field`."""
 
     def __init__(self, message: str, field: str, choices: list[tuple[Any, str]]) -> None:
         super().__init__(message, field)

@@ -144,8 +144,8 @@ class _Reader:
             return needed
         if needed != everything[: len(needed)]:
             raise LastlookError(
-                f"The file has no header and {counted(len(names), 'column')}, so they cannot be matched. Give all "
-                f"{trained.width} of the training file's columns, or just the {len(needed)} that the model uses."
+                f"The file has no header and {counted(len(names), 'column')}, so they cannot be matched. "
+                f"Give all {trained.width} as in training, or just the {len(needed)} that the model uses."
             )
         return names
 
@@ -159,7 +159,8 @@ class _Reader:
 def _format(path: Path) -> Format:
     if (size := path.stat().st_size) > MAX_BYTES:
         raise TooLargeError(
-            f"The file has {size / 1024**3:.1f} GB, and the limit is {MAX_BYTES / 1024**3:g} GB. Upload a sample."
+            f"The file has {size / 1024**3:.1f} GB, and the limit is {MAX_BYTES / 1024**3:g} GB. "
+            "Upload a sample of its rows."
         )
     with path.open("rb") as file:
         start = file.read(8)

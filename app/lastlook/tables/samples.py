@@ -53,7 +53,7 @@ def _noise() -> pl.DataFrame:
 SAMPLES = {
     "breast_cancer": Sample(
         title="Breast cancer",
-        description="One seed can make the network look like the winner; twenty show a tie with the baseline.",
+        description="One seed can make the network look like the winner; twenty show a tie.",
         credit="Wolberg, Street and Mangasarian 1995, UCI, via scikit-learn",
         table=_breast_cancer,
         experiment={"target": "diagnosis", "task": "classification", "positive_class": "malignant"},

@@ -15,8 +15,9 @@ MISSING_AMONG_VALUES = sorted(
     | {".", "..", "...", "-", "--", "---", "–", "—", "−", "??"}
 )
 
+TOTAL = re.compile("((grand )?totals?|sum):?", re.IGNORECASE)
 UNIT = "[$€£¥₹%]"
-_NUMBER = rf"[-+−(]?{UNIT}? ?[-+−]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?{UNIT}?\)?|[-+]?inf(inity)?"
+_NUMBER = rf"[-+−(]?{UNIT}? ?[-+−]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?{UNIT}?[-)]?|[-+]?inf(inity)?"
 
 _MONTH = "(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
 _DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"

@@ -25,38 +25,41 @@ _SEND_CSV = "Save the table as CSV and upload that."
 def unpack(
     format: str, source: Path, target: Path, sheet: str | None, *, sheet_required: bool
 ) -> dict[str, Any]:
-    """Writes a sheet to `target` as CSV, or a Parquet file as Arrow. Returns "sheet" and "sheets" or "names"."""
-    import psutil
-
-    request = json.dumps([format, str(source), str(target), sheet, sheet_required]).encode()
-    deadline = time.monotonic() + limits.MAX_UNPACK_SECONDS
+    """Writes `target`: a sheet as CSV, giving "sheet" and "sheets", or Parquet as Arrow, giving "names"."""
+    request = json.dumps([format, str(source), str(target), sheet, sheet_required])
     report = target.with_suffix(".json")
     with report.open("wb") as output:
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": output, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen([sys.executable, "-P", "-m", __name__], **pipes) as process:
+        command = [sys.executable, "-P", "-m", __name__, request]
+        with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL) as process:
             try:
-                with suppress(subprocess.TimeoutExpired):
-                    process.communicate(request, timeout=0.01)
-                while process.poll() is None:
-                    with suppress(psutil.NoSuchProcess):
-                        memory = psutil.Process(process.pid).memory_info().rss
-                        if memory > limits.MAX_UNPACK_MEMORY or time.monotonic() > deadline:
-                            raise TooLargeError(
-                                f"Unpacking the file takes more than {limits.MAX_UNPACK_MEMORY / 1024**3:g} GB of "
-                                f"memory or {limits.MAX_UNPACK_SECONDS} s, which are the limits. {_SEND_CSV}"
-                            )
-                    time.sleep(0.01)
+                _watch(process)
             finally:
                 process.kill()
     if process.returncode:
         raise LastlookError(
-            f"The file starts like {format}, but is damaged, is something else, or spans too many cells to fit "
-            f"in memory. {_SEND_CSV}"
+            f"The file starts like {format}, but is damaged, is something else, or spans too many cells "
+            f"to fit in memory. {_SEND_CSV}"
         )
     answer = json.loads(report.read_bytes())
     if "error" in answer:
         raise (TooLargeError if answer["too_large"] else LastlookError)(answer["error"], answer["field"])
     return answer
+
+
+def _watch(process: subprocess.Popen[bytes]) -> None:
+    import psutil
+
+    deadline = time.monotonic() + limits.MAX_UNPACK_SECONDS
+    with suppress(psutil.NoSuchProcess):
+        watched = psutil.Process(process.pid)
+        while process.poll() is None:
+            if watched.memory_info().rss > limits.MAX_UNPACK_MEMORY or time.monotonic() > deadline:
+                raise TooLargeError(
+                    f"Unpacking the file takes more than {limits.MAX_UNPACK_MEMORY / 1024**3:g} GB of memory "
+                    f"or {limits.MAX_UNPACK_SECONDS} s, which are the limits. {_SEND_CSV}"
+                )
+            time.sleep(0.005)
+    process.wait()
 
 
 def _write_sheet(source: Path, target: Path, wanted: str | None, required: bool) -> dict[str, Any]:
@@ -147,7 +150,7 @@ def _check_unpacked(size: int, limit: int) -> None:
 
 
 def _main() -> None:
-    format, source, target, sheet, sheet_required = json.load(sys.stdin)
+    format, source, target, sheet, sheet_required = json.loads(sys.argv[1])
     try:
         if format == "parquet":
             answer = _write_parquet(Path(source), Path(target))

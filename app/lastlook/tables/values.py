@@ -11,7 +11,8 @@ from lastlook.tables.spelling import DATE_PATTERNS, UNIT, is_missing, without
 EXACT_INTEGERS = 2**53
 DATE = pl.Datetime("us")
 
-_GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+ONE_GROUP = "^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # The only form that both decimal marks can read.
+
 _ODD_SIGNS = {"−": "-", "’": "'"} | {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,-"}
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _DATE_PARTS = ["year", "month", "day", "first", "then"]
@@ -49,6 +50,8 @@ class Parsed:
 
     def strays(self) -> pl.Series:
         """The rows whose cell is neither a value nor missing."""
+        if self.values.null_count() == self.text.null_count():
+            return pl.Series(dtype=pl.UInt32)
         unread = self.values.is_null().arg_true()
         return unread.filter(~is_missing(self.text.gather(unread)))
 
@@ -62,17 +65,18 @@ class Parsed:
 
 def parse_numbers(text: pl.Series) -> Parsed:
     plain = text.cast(pl.Float64, strict=False)
-    if is_missing(text.filter(plain.is_null())).all():
+    if plain.null_count() == text.null_count() or is_missing(text.filter(plain.is_null())).all():
         plain = plain.fill_nan(None)
         with_point = text.filter(plain.is_not_null() & text.str.contains(".", literal=True))
         if with_point.is_empty():
             return Parsed("number", text, {".": plain, ",": plain})
-        if not with_point.str.contains(_GROUPED_BY_POINT).all():
+        if not with_point.str.contains(ONE_GROUP).all():
             return Parsed("number", text, {".": plain})
 
     bare, remark = text.str.replace_many(_ODD_SIGNS), None
-    if bare.str.contains(f"{UNIT}|^\\(").any():
-        bare = bare.str.replace(r"^\((.*[.,].*)\)$", "-$1")  # Accountants' negatives.
+    if bare.str.contains(f"{UNIT}|^\\(|[0-9]-$").any():
+        # Accountants' negatives: (1.50) and 1.50-. Without a mark or unit they are more likely labels.
+        bare = bare.str.replace(r"^\((.*[.,$€£].*)\)$|^(.*[.,].*)-$", "-$1$2")
         units = bare.str.extract(f"({UNIT})").drop_nulls().unique()
         if len(units) == 1:  # Dollars and euros in one column are not one quantity.
             bare = bare.str.replace(f"^([-+]?){UNIT} ?| ?{UNIT}$", "$1")
@@ -91,7 +95,7 @@ def _numbers(text: pl.Series, decimal: str, thousands: str) -> pl.Series:
 
 
 def parse_dates(text: pl.Series, *, from_numbers: bool = False) -> Parsed:
-    """Keyed by whether the day is first. `from_numbers` also takes 20240131 and a spreadsheet's day numbers."""
+    """Keyed by whether the day is first. `from_numbers` also takes 20240131 and Excel's day numbers."""
     iso = _iso_dates(text)
     if iso is not None:
         return Parsed("date", text, {True: iso, False: iso})
@@ -106,7 +110,9 @@ def parse_dates(text: pl.Series, *, from_numbers: bool = False) -> Parsed:
         moments = parts.select(_day(day_first) + _time_in_utc()).to_series()
         if from_numbers:
             moments = moments.fill_null(_from_day_numbers(lower))
-        readings[day_first] = text.replace_strict(spellings, moments, default=None, return_dtype=DATE)
+        readings[day_first] = text.replace_strict(
+            spellings, _in_range(moments), default=None, return_dtype=DATE
+        )
     zoned = parts["zone_hours"].is_not_null().any()
     return Parsed("date", text, readings, "Times with a zone were converted to UTC" if zoned else None)
 
@@ -147,7 +153,7 @@ def _day(day_first: bool) -> pl.Expr:
         pl.coalesce(day, "day", pl.lit("1")),
         separator="-",
     )
-    return pl.when(pl.col("year") != "0000").then(spelled.str.to_date("%Y-%m-%d", strict=False).cast(DATE))
+    return spelled.str.to_date("%Y-%m-%d", strict=False).cast(DATE)
 
 
 def _time_in_utc() -> pl.Expr:
@@ -172,7 +178,7 @@ def _from_day_numbers(text: pl.Series) -> pl.Series:
 
 
 def _in_range(moments: pl.Series) -> pl.Series:
-    return without(moments, moments < datetime.min)
+    return without(moments, ~moments.is_between(datetime.min, datetime.max))
 
 
 def _first(mask: pl.Series) -> int | None:

@@ -39,7 +39,7 @@ def kind_of_words(distinct: pl.Series, cells: int) -> Kind:
 
 
 def _are_smiles(sample: list[str]) -> bool:
-    """Codes such as CO or C85 can be spelled like molecules, so some must also show bonds, branches or rings."""
+    """Codes such as CO can pass for molecules, so some must also show bonds, branches or rings."""
     molecules = [text for text in sample if _is_smiles(text)]
     telling = [
         text for text in molecules if re.search(r"[Cc].*[=#(\[]|[=#(\[].*[Cc]|[Cc]1\D{2,}.*1|CCC|^CCO$", text)

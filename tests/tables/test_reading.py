@@ -1,0 +1,338 @@
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from lastlook.errors import LastlookError
+from lastlook.tables import delimited
+from lastlook.tables.labels import labels
+from lastlook.tables.options import AmbiguousError, ReadOptions
+from lastlook.tables.reading import read_like, read_table
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        path = tmp_path / "upload"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read(file):
+    return lambda content, **options: read_table(file(content), ReadOptions(**options))
+
+
+@pytest.fixture
+def column(read):
+    """Reads cells as the second column of a tab-separated file; gives its kind and values."""
+
+    def run(cells, **options):
+        table = read("n\tx\n" + "".join(f"{i}\t{cell}\n" for i, cell in enumerate(cells)), **options)
+        return table.columns[1].kind, table.frame["x"].to_list()
+
+    return run
+
+
+def kinds(table):
+    return {column.name: column.kind for column in table.columns}
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "not_numbers"),
+    [
+        ("delaney-processed.csv", (1128, 10), {"smiles": "smiles", "Compound ID": "text"}),
+        ("BBBP.csv", (2050, 4), {"smiles": "smiles", "name": "text"}),
+        ("winequality-white.csv", (4898, 12), {}),
+        ("penguins.csv", (344, 8), {"sex": "category"}),
+        ("penguins_raw.csv", (344, 17), {"Date Egg": "date", "Comments": "text", "Species": "category"}),
+        ("bank.csv", (4521, 17), {"y": "category"}),
+        ("titanic_train.csv", (891, 12), {"Ticket": "text", "Cabin": "text", "Embarked": "category"}),
+        ("titanic_test.csv", (418, 11), {"Name": "text"}),
+        ("day.csv", (731, 16), {"dteday": "date"}),
+        ("parkinsons_updrs.data", (5875, 22), {}),
+        ("ENB2012_data.xlsx", (768, 10), {}),
+        ("AirQualityUCI.csv", (9357, 15), {"Date": "date", "Time": "category"}),
+        ("german.data", (1000, 21), {"column_1": "category"}),
+        ("california_housing.csv", (20640, 10), {"ocean_proximity": "category"}),
+    ],
+)
+def test_real_tables_need_no_options(data, name, shape, not_numbers):
+    table = read_table(data / name)
+    assert table.frame.shape == shape
+    assert not_numbers.items() <= kinds(table).items()
+    assert not_numbers or set(kinds(table).values()) == {"number"}
+    assert read_table(data / name, table.reading.options).frame.equals(table.frame)
+
+
+def test_a_marker_matches_numbers_by_value(data):
+    frame = read_table(data / "AirQualityUCI.csv", ReadOptions(missing=["-200"])).frame
+    assert frame.row(0)[:3] == (datetime(2004, 3, 10), "18.00.00", 2.6)
+    assert frame["C6H6(GT)"].null_count() == 366  # Written -200,0.
+    assert frame["CO(GT)"].min() > 0
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "?", "NA", "-", "nan", "#DIV/0!", "None"], [1] + [None] * 6),
+        (["1,5", "1.234,5", "-2"], [1.5, 1234.5, -2]),
+        (["1,234.5", "12,34,567"], [1234.5, 1234567]),
+        (["1 234", "5\u00a0678", "1'000"], [1234, 5678, 1000]),
+        (["1.234.567", "2.000"], [1234567, 2000]),
+        (["0.125", "1.234"], [0.125, 1.234]),
+        (["$1,200.50", "-$3", "($2.50)"], [1200.5, -3, -2.5]),
+        (["45%", "2,5 %"], [45, 2.5]),
+        (["−3", "2.50-", "\uff11\uff12"], [-3, -2.5, 12]),
+        (["inf", "-Infinity", "1e-3"], [float("inf"), float("-inf"), 0.001]),
+        (["01.5", "02"], [1.5, 2]),
+    ],
+)
+def test_numbers(column, cells, values):
+    assert column(cells) == ("number", values)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["00123", "45"],
+        ["9007199254740993", "1"],
+        ["EU", "NA", "AS"],
+        ["EMEA", "NA", "APAC"],
+        ["None", "Some", "unknown"],
+        ["true", "false"],
+        ["+", "-"],
+        ["18:00", "09:30"],
+        ["1.2.10", "1.3.11"],
+        ["$1", "€2"],
+        ["0", "1", "2", "3+"],
+        ["CO", "NO", "SO", "CN"],
+        ["C85", "C11", "B22", "C123"],
+        ["ICON", "SOS", "Boss", "Cons", "CCC", "BB"],
+        ["AAA", "BBB", "CCC", "CC", "B"],
+    ],
+)
+def test_labels_keep_their_spelling(column, cells):
+    assert column(cells) == ("category", cells)
+
+
+@pytest.mark.parametrize("others", [["MALE", "FEMALE"], ["M", "F"], ["YES", "NO"], ["red", "blue"]])
+def test_na_among_ordinary_labels_is_missing(column, others):
+    assert column([*others, "NA", "?"]) == ("category", [*others, None, None])
+
+
+def test_smiles(column):
+    molecules = ["CCO", "c1ccccc1", "CC(=O)O", "[Na+].[Cl-]", "C/C=C\\C", "not one"]
+    assert column([*molecules, "NA"]) == ("smiles", [*molecules, None])
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        *[
+            (cell, datetime(2024, 1, 31))
+            for cell in [
+                *("2024-01-31", "2024/1/31", "31/01/2024", "1/31/24", "31.01.2024", "31.01.24", "31-Jan-24"),
+                *("31 January 2024", "Jan 31, 2024", "Wed, January 31st 2024", "31JAN2024", "2024年1月31日"),
+            ]
+        ],
+        ("2024-03", datetime(2024, 3, 1)),
+        ("2024-01-31T13:05:09.25", datetime(2024, 1, 31, 13, 5, 9, 250000)),
+        ("1/31/2024 12:05 AM", datetime(2024, 1, 31, 0, 5)),
+        ("1/31/2024 1:05:09 pm", datetime(2024, 1, 31, 13, 5, 9)),
+        ("2024-01-31T13:05:09Z", datetime(2024, 1, 31, 13, 5, 9)),
+        ("2024-01-31 23:00:00-03:30", datetime(2024, 2, 1, 2, 30)),
+    ],
+)
+def test_dates(column, cell, moment):
+    assert column([cell, "NaT", ""]) == ("date", [moment, None, None])
+
+
+def test_numbers_become_dates_on_request(column):
+    assert column(["20240131", "45322.5"], kinds={"x": "date"})[1] == [
+        datetime(2024, 1, 31),
+        datetime(2024, 1, 31, 12),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "field", "answers"),
+    [
+        (["01/02/2024"], "day_first", [[datetime(2024, 2, 1)], [datetime(2024, 1, 2)]]),
+        (["1.234", "12"], "decimal", [[1.234, 12], [1234, 12]]),
+        (["1,234"], "decimal", [[1234], [1.234]]),
+        ([*range(30), "n.d."], "kinds", [[*range(30), None], [*map(str, range(30)), "n.d."]]),
+    ],
+)
+def test_doubts_are_asked_about_and_each_answer_works(column, cells, field, answers):
+    with pytest.raises(AmbiguousError, match=r"'x'.*line \d+") as caught:
+        column(cells)
+    assert caught.value.field == field
+    assert [column(cells, **{field: value})[1] for value, _ in caught.value.choices] == answers
+
+
+def test_other_columns_settle_a_doubt(read):
+    table = read("a;b;c;d\n1.234;2,5;01/02/2024;31/01/2024\n")
+    assert table.frame.row(0)[:3] == (1234, 2.5, datetime(2024, 2, 1))
+    assert read('a,b\n1.234,"1,234"\n').frame.row(0) == (1.234, 1234)
+
+
+def test_a_stray_word_among_few_numbers_is_noted(read):
+    table = read("x,y\n" + "1,a\n2,b\n" * 5 + "oops,a\n")
+    assert "'oops' in row 10 (line 12)" in table.reading.notes[0]
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Report\n\n",
+        "Report,,\n,,\n",
+        "sep=,\n",
+        "Rows,2,\nMade,2024-01-01,\n\n",
+        "Size,,Who\n",
+        "# a, b, c, d\n",
+    ],
+)
+@pytest.mark.parametrize("below", ["", "(mm),(g),\n", "mm,g,\n"])
+def test_titles_units_and_totals_are_skipped_with_a_note(read, above, below):
+    table = read(f"{above}a,b,c\n{below}1,2,x\n3,4,y\n5,6,x\n7,8,y\n9,0,x\nTotal,20,\n")
+    assert table.frame.to_dict(as_series=False) == {
+        "a": [1, 3, 5, 7, 9],
+        "b": [2, 4, 6, 8, 0],
+        "c": list("xyxyx"),
+    }
+    assert len(table.reading.notes) == 2 + bool(below)
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        ("1,2\n3,4\n", ["column_1", "column_2"], 2),
+        ("p,x\ne,x\np,b\ne,b\n", ["column_1", "column_2"], 4),
+        ("pet,size\ncat,small\ndog,big\n", ["pet", "size"], 2),
+        ("0,1,2\n0.5,3,7\n1.5,2,8\n", ["0", "1", "2"], 2),
+        ("country,2019,2020\nChad,5,3\nPeru,1,2\n", ["country", "2019", "2020"], 2),
+        (",a\n0,5\n1,6\n", ["column_1", "a"], 2),
+        (" a ,a,a_2,a\n1,2,3,4\n", ["a", "a_3", "a_2", "a_4"], 1),
+        ('"a" "b"\n"1" 5 6\n"2" 7 8\n"3" 9 9\n', ["column_1", "a", "b"], 3),
+        ("# a b\n1.5 2\n3.5 4\n", ["a", "b"], 2),
+        ("  a    b\n 1.5   20\n13.5    4  \n", ["a", "b"], 2),
+        ("a,b\n1,2,\n3,4,\n", ["a", "b"], 2),
+        ("a,b,\n1,2\n3,4\n", ["a", "b"], 2),
+        ("name\nJo Ray\nAl Day\n", ["name"], 2),
+        ("x\n1,5\n2,5\n", ["x"], 2),
+        ("when\n1 Jan 2024\n2 Jan 2024\n", ["when"], 2),
+        ("^a.*$,*,line\n1,x,2024-01-01\n?,NA,\n", ["^a.*$", "*", "line"], 2),
+    ],
+)
+def test_headers(read, content, names, rows):
+    frame = read(content).frame
+    assert (frame.columns, frame.height) == (names, rows)
+
+
+def test_corrections(read):
+    assert read("7,9\n3,4\n", header=1).frame.columns == ["7", "9"]
+    assert read("a,b\nc,d\n", header=0).frame.height == 2
+    assert read("a,b\nc,d\ne,f\n", header=2).frame.rows() == [("e", "f")]
+    assert read("a;b,c\nx;y,z\n", separator=",").frame.rows() == [("x;y", "z")]
+    assert read("a,b\n1.50,007\n", kinds={"a": "category", "b": "number"}).frame.rows() == [("1.50", 7)]
+
+
+ROWS = "".join(f"{i},secret{i},{i}.5\n" for i in range(300))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (f"a,b,c\n{ROWS}1,secret\n{ROWS}", {}, "Line 302 has 2 cells"),
+        (f"a,b,c\n{ROWS}1,secret,2,\n{ROWS}", {}, "Line 302 has 4 cells"),
+        (f'a,b,c\n1,"two\nlines",2\n\n{ROWS}1,"secret,"\n', {}, "Line 305 has 2 cells"),
+        (f"a,b,c\n1,secret\n{ROWS}", {}, "Line 2 has 2 cells"),
+        (f"1,secret\n{ROWS}", {}, "Line 1 has 2 cells"),
+        (f"a,b\n{ROWS}", {}, "Line 1 has 2 cells"),
+        (f'a,b,c\n{ROWS}1,2,"secret\n{ROWS}', {}, "Line 302 opens a quotation mark"),
+        (f'a,b,c\n1,2,"secret\n{ROWS}', {}, "Line 2 opens a quotation mark"),
+        ("", {}, "no table"),
+        ("a,b\n", {}, "no rows"),
+        ("a,b\n1,2\n", {"header": 9}, "Line 9"),
+        ("a,b\n1,2\n", {"kinds": {"c": "text"}}, "no such column"),
+        ("a,b\n1,x\n", {"kinds": {"b": "number"}}, "holds no numbers"),
+        ('[{"a": 1}]', {}, "JSON"),
+        (b"\x1f\x8b\x08\x00", {}, "compressed"),
+        (bytes(range(256)), {}, "not text"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_refusals_name_the_cause_and_quote_no_row(read, content, options, message):
+    with pytest.raises(LastlookError, match=message) as caught:
+        read(content, **options)
+    assert "secret" not in str(caught.value)
+
+
+def test_utf8_is_not_taken_for_windows_1252(read):
+    assert read("a,b\n−1.5,é\n").frame.rows() == [(-1.5, "é")]
+
+
+def test_the_first_accent_may_come_late(read):
+    content = "a,b\n" + f"1,{'x' * 1000}\n" * 1100 + "2,é\n"
+    assert read(content.encode("cp1252")).frame.row(-1) == (2, "é")
+
+
+def test_late_cells_decide_for_the_whole_column(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 200)
+    early = "".join(f"{i};{i}.50;1.234;{i};\n" for i in range(300))
+    frame = read(f"a;b;c;d;e\n{early}007;?;2,5;0.5;x\n").frame
+    assert frame.rows()[-2:] == [("299", 299.5, 1234, 299, None), ("007", None, 2.5, 0.5, "x")]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 10, 200])
+def test_examples_never_line_up_into_a_row(read, rows):
+    table = read("a,b,c\n" + "".join(f"{i},{2 * i},n{i}\n" for i in range(rows)))
+    whole = set(zip(*map(labels, table.frame), strict=True))
+    assert whole.isdisjoint(zip(*(column.examples for column in table.columns), strict=False))
+    assert [column.distinct for column in table.columns] == [rows] * 3
+    assert table.columns[-1].examples
+
+
+def test_labels_of_any_column():
+    assert labels(pl.Series("^a$", [3.0, -0.0, 2.5, None])).to_list() == ["3", "0", "2.5", None]
+    assert labels(pl.Series([datetime(2024, 1, 2), datetime(2024, 1, 2, 3)])).to_list() == [
+        "2024-01-02",
+        "2024-01-02 03:00:00",
+    ]
+
+
+class TestPredictionUploads:
+    TRAINING = "size;when;code;region;sex;y\n1,5;31/01/2024;A1;NA;male;0\n-200;01/02/2024;007;EU;NA;1\n"
+
+    @pytest.fixture
+    def like(self, read, file):
+        def run(content, training=self.TRAINING, target="y"):
+            trained = read(training, missing=["-200"])
+            features = {name: kind for name, kind in kinds(trained).items() if name != target}
+            return read_like(file(content), features, trained.reading).frame
+
+        return run
+
+    def test_one_row_is_read_as_in_training(self, like):
+        frame = like("Size;when;code;region;sex;extra\n1.234;01/02/2024;12;NA;NA;03/04/2024\n")
+        assert frame.rows() == [(1234, datetime(2024, 2, 1), "12", "NA", None, "03/04/2024")]
+        assert frame.columns[0] == "size"
+
+    def test_empty_columns_and_markers(self, like):
+        frame = like("size,when,code,region\n-200.0,,,EU\n")
+        assert frame.rows() == [(None, None, None, "EU")]
+        assert frame.dtypes == [pl.Float64, pl.Datetime("us"), pl.String, pl.String]
+
+    def test_a_word_among_numbers_is_refused(self, like):
+        with pytest.raises(LastlookError, match=r"'size' has 'big' in row 1 \(line 3\)"):
+            like("size,code\n1,A1\nbig,A1\n")
+
+    def test_without_a_header_the_target_may_be_left_out(self, like):
+        training = "0,a,5\n1,b,6\n0,a,7\n"
+        for content in ["b,8\n", "1,b,8\n"]:
+            assert like(content, training, "column_1").select("column_2", "column_3").rows() == [("b", 8)]
+        with pytest.raises(LastlookError, match="cannot be matched"):
+            like("8\n", training, "column_1")
