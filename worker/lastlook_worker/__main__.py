@@ -12,6 +12,7 @@ import click
 import torch
 from threadpoolctl import threadpool_limits
 
+from lastlook.errors import LastlookError
 from lastlook.store.workspace import Workspace
 from lastlook_worker import engine
 from lastlook_worker.runner import Runner
@@ -32,7 +33,11 @@ def _leave_with_parent(leaving: Event) -> None:
 @click.option("--home", type=Path, required=True)
 @click.option("--name", required=True)
 @click.option("--device", default="auto")
-def main(home: Path, name: str, device: str) -> None:
+@click.option("--cluster", "address")
+@click.option("--tls-ca-file", "ca_file", type=Path)
+@click.option("--tls-cert", "cert", type=Path)
+@click.option("--tls-key", "key", type=Path)
+def main(home: Path, name: str, device: str, address: str | None, **tls: Path | None) -> None:
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
     leaving = Event()
     Thread(target=_leave_with_parent, args=[leaving], daemon=True).start()
@@ -40,7 +45,16 @@ def main(home: Path, name: str, device: str) -> None:
     # One thread a worker: workers share the cores, and results do not depend on how many there are.
     torch.set_num_threads(1)
     threadpool_limits(1)
-    Runner(Workspace(home), name, partial(engine.advance, device=device), leaving).run()
+    if address is None:
+        Runner(Workspace(home), name, partial(engine.advance, device=device), leaving).run()
+    else:
+        from lastlook_worker import cluster
+
+        try:
+            cluster.serve(Workspace(home), name, device, leaving, partial(cluster.connect, address, **tls))
+        except LastlookError as error:
+            click.ClickException(str(error)).show()
+            os._exit(1)
     # Unloading torch takes longer than all the rest of a shutdown.
     os._exit(0)
 

@@ -1,22 +1,24 @@
-"""Commands that work on a workspace folder: serve, worker, backup and check."""
+"""Commands that work on a workspace folder: serve, worker, health, backup and check."""
 
 import os
 import signal
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from lastlook.errors import NotFoundError
+from lastlook.errors import LastlookError, NotFoundError, UnavailableError
 
 if TYPE_CHECKING:
     from lastlook.store.workspace import Workspace
 
 DEFAULT_PORT = 8765
 WORKSPACE_WAIT_SECONDS = 10
+PEM_FILE = click.Path(exists=True, dir_okay=False)
 
 home_option = click.option(
     "--home",
@@ -35,7 +37,7 @@ device_option = click.option(
 )
 
 
-def _stop_on_signals() -> None:
+def stop_on_signals() -> None:
     # A shell's background jobs start with Ctrl-C ignored, so it is set here as well.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -69,7 +71,7 @@ def serve(
     home: Path, host: str, port: int, workers: int | None, token: str | None, device: str, no_browser: bool
 ) -> None:
     """Start the server and its workers."""
-    _stop_on_signals()
+    stop_on_signals()
     with suppress(KeyboardInterrupt):
         from lastlook import server
         from lastlook.supervisor import default_worker_count
@@ -83,20 +85,70 @@ def serve(
 @click.command()
 @home_option
 @device_option
-def worker(home: Path, device: str) -> None:
+@click.option("--cluster", metavar="ADDRESS", help="Train on the Dask cluster whose scheduler is here.")
+@click.option("--tls-ca-file", type=PEM_FILE, help="The certificate of the cluster's authority.")
+@click.option("--tls-cert", type=PEM_FILE, help="This worker's certificate.")
+@click.option("--tls-key", type=PEM_FILE, help="Its private key.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(0),
+    default=WORKSPACE_WAIT_SECONDS,
+    show_default=True,
+    help="Seconds to wait for a server to create the workspace.",
+)
+def worker(home: Path, device: str, cluster: str | None, wait: float, **tls: str | None) -> None:
     """Start one more worker on a workspace."""
     from lastlook.store.upgrade import require_current
     from lastlook.supervisor import supervised_workers
 
-    _stop_on_signals()
+    stop_on_signals()
     os.umask(0o077)
-    # A server that was started at the same moment may still be creating the workspace.
-    workspace = _existing(home, WORKSPACE_WAIT_SECONDS)
-    require_current(workspace)
-    click.echo(f"A worker is serving {workspace.home}. Ctrl-C stops it.")
-    with suppress(KeyboardInterrupt), supervised_workers(workspace, 1, ["--device", device]):
-        while True:
-            time.sleep(3600)
+    tls_options = [f"--{name.replace('_', '-')}={path}" for name, path in tls.items() if path]
+    if tls_options and not cluster:
+        raise LastlookError("The TLS options are for a cluster. Give --cluster too, or leave them out.")
+    if cluster and not find_spec("distributed"):
+        raise LastlookError('--cluster needs Dask. In Lastlook\'s folder, run: pip install ".[dask]"')
+    with suppress(KeyboardInterrupt):
+        workspace = _existing(home, wait)
+        require_current(workspace)
+        click.echo(f"A worker is serving {workspace.home}. Ctrl-C stops it.")
+        if cluster:
+            _feed_cluster(workspace, ["--device", device, "--cluster", cluster, *tls_options])
+        with supervised_workers(workspace, 1, ["--device", device]):
+            while True:
+                time.sleep(3600)
+
+
+def _feed_cluster(workspace: "Workspace", options: list[str]) -> NoReturn:
+    """A process that is killed is replaced. One that refuses the cluster has said why, and would again."""
+    from lastlook.supervisor import GRACE_SECONDS, SHORTEST_LIFE, WorkerProcess
+
+    while True:
+        runner = WorkerProcess(workspace, options)
+        try:
+            if (code := runner.process.wait()) >= 0:
+                sys.exit(code)
+        finally:
+            runner.end(GRACE_SECONDS)
+        time.sleep(SHORTEST_LIFE)
+
+
+@click.command()
+@home_option
+@click.option("--worker", "of_worker", is_flag=True, help="Ask after this machine's workers, not the server.")
+def health(home: Path, of_worker: bool) -> None:
+    """Exit with 0 if the workspace's server answers. For a container's health check."""
+    from lastlook.commands.servers import client_of, has_worker_here, is_served
+
+    workspace = _existing(home)
+    if of_worker:
+        if not has_worker_here(workspace):
+            raise UnavailableError(f"No worker on this machine is serving {home}.")
+        click.echo("A worker on this machine is ready.")
+    elif is_served(workspace) and workspace.address_file.exists():
+        click.echo(f"The server answers. Workers ready: {client_of(workspace).health().workers}.")
+    else:
+        raise UnavailableError(f"No server is running on {home}.")
 
 
 @click.command()
@@ -121,4 +173,4 @@ def check(home: Path) -> None:
     sys.exit(1 if faults else 0)
 
 
-COMMANDS = [serve, worker, backup, check]
+COMMANDS = [serve, worker, health, backup, check]

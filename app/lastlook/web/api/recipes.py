@@ -1,3 +1,19 @@
+"""Experiments as files for `lastlook run`."""
+
 from fastapi import APIRouter
 
-router = APIRouter()
+from lastlook.actions import recipes
+from lastlook.actions.requests import Id
+from lastlook.web.dependencies import Download, Space
+
+router = APIRouter(tags=["experiments"])
+
+
+class Toml(Download):
+    media_type = "application/toml"
+
+
+@router.get("/experiments/{id}/experiment.toml", response_class=Toml)
+def download_experiment_file(workspace: Space, id: Id) -> Toml:
+    """The experiment and its runs, as a file for `lastlook run`."""
+    return Toml(recipes.as_toml(workspace, id).encode(), "experiment.toml")

@@ -1,0 +1,59 @@
+"""Carries out an experiment file through the client."""
+
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from lastlook.actions.recipe_file import Recipe, Source
+from lastlook.actions.requests import Launch, RunRequest, given_settings
+from lastlook.client import Client, Dataset, Experiment
+from lastlook.errors import ConflictError
+
+
+def start(client: Client, recipe: Recipe, folder: Path) -> Experiment:
+    """All or nothing: if the table rules out any part of the file, what was created is deleted again."""
+    searches = [search.model_dump(exclude_unset=True) | {"model": search.model} for search in recipe.searches]
+    searches += [{}] if recipe.recommended_search else []
+    with ExitStack() as undo:
+        dataset = _load(client, recipe.data, folder)
+        if recipe.data.file:
+            undo.callback(dataset.delete)
+        experiment = dataset.create_experiment(**recipe.experiment.model_dump(exclude_unset=True))
+        undo.callback(experiment.delete)
+        for budget in recipe.budgets:
+            experiment.raise_budget(budget.model, budget.fits, budget.reason)
+        _rehearse(experiment, [*map(_as_search, recipe.runs), *searches])
+        undo.pop_all()
+    for run in recipe.runs:
+        experiment.train(**run.model_dump(exclude_unset=True))
+    for search in searches:
+        experiment.search(**search)
+    return experiment
+
+
+def _load(client: Client, source: Source, folder: Path) -> Dataset:
+    options = source.options.model_dump(exclude_none=True)
+    if source.sample is None:
+        return client.upload(folder / Path(str(source.file)).expanduser(), **options)
+    sample = client.load_sample(source.sample)
+    return sample.reread(**options) if options and source.options != sample.reading.options else sample
+
+
+def _as_search(run: RunRequest) -> dict[str, Any]:
+    """A search of one point, since only searches have a preview."""
+    settings = given_settings(run)
+    return run.model_dump(include=set(Launch.model_fields)) | {
+        "model": settings.pop("model"),
+        "settings": settings,
+    }
+
+
+def _rehearse(experiment: Experiment, searches: list[dict[str, Any]]) -> None:
+    wanted = sum((Counter(experiment.preview_search(**each).fits_by_model) for each in searches), Counter())
+    for budget in experiment.budgets():
+        if (needed := budget.spent + wanted[budget.model]) > budget.fits:
+            raise ConflictError(
+                f"The file needs {needed:,} {budget.model} fits, and the budget is {budget.fits:,}. "
+                "Launch fewer, or raise it with a [[budgets]] table; the raise is recorded."
+            )

@@ -1,0 +1,110 @@
+"""What `lastlook run` and `lastlook unlock` show. Names are users' text: never markup, never escapes."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from pydantic_core import to_jsonable_python
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from lastlook.actions.views import Standing
+from lastlook.client import Client, Experiment, Final, Run
+from lastlook.errors import LastlookError
+from lastlook.protocol.metrics import METRICS
+from lastlook.protocol.settings import FAMILY_NAMES
+from lastlook.protocol.wording import show_estimate, show_number
+from lastlook.scripting.runs import ACTIVE
+
+POLL_SECONDS = 0.25
+WORKER_WAIT_SECONDS = 30
+
+
+def harmless(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def say(*lines: str | None, err: bool = False) -> None:
+    for line in filter(None, lines):
+        click.echo(harmless(line), err=err)
+
+
+@contextmanager
+def harmless_errors() -> Iterator[None]:
+    try:
+        yield
+    except LastlookError as error:
+        raise click.ClickException(harmless(str(error))) from error
+
+
+def show_json(document: Any) -> None:
+    click.echo(json.dumps(to_jsonable_python(document), indent=2))
+
+
+def follow(client: Client, experiment: Experiment) -> list[Run]:
+    """The runs once all have ended. Meanwhile a bar for each family counts its fits, on standard error."""
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        "fits",
+        TimeElapsedColumn(),
+    )
+    warn_at = time.monotonic() + WORKER_WAIT_SECONDS
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+        bars = {model: progress.add_task(name, visible=False) for model, name in FAMILY_NAMES.items()}
+        while True:
+            asked = time.monotonic()
+            runs = experiment.runs(archived=True)
+            for model, bar in bars.items():
+                ended = [fit.ending is not None for run in runs if run.model == model for fit in run.fits]
+                progress.update(bar, total=len(ended), completed=sum(ended), visible=bool(ended))
+            if not any(run.status in ACTIVE for run in runs):
+                return runs
+            if asked > warn_at and not client.health().workers:
+                progress.console.print("No worker is running. The runs wait for one: `lastlook worker`.")
+                warn_at = float("inf")
+            # A long list of runs is asked for less often, to leave the cores to the workers.
+            time.sleep(max(POLL_SECONDS, 20 * (time.monotonic() - asked)))
+
+
+def _show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else harmless(str(cell))) for cell in row))
+    Console().print(table)
+
+
+def show_ranking(experiment: Experiment, runs: Sequence[Run], standing: Standing) -> None:
+    def shown(value: float | None, digits: int) -> str | None:
+        return None if value is None else show_number(value, digits)
+
+    _show_table(
+        ["Rank", "Run", "Name", f"Validation {METRICS[experiment.metric].label}", "Seed spread", "Status"],
+        [(run.rank, run.id, run.name, shown(run.score, 4), shown(run.spread, 2), run.status) for run in runs],
+    )
+    say(*(f"“{run.name}” failed. {run.error}" for run in runs if run.status == "failed"))
+    say(standing.versus.message if standing.versus else None, standing.caution)
+    suggested = standing.versus.suggested_id if standing.versus else experiment.baseline_id
+    say(
+        "Validation scores are for choosing, and flatter the winner. The test set is still locked.",
+        f"To open it, once: lastlook unlock {experiment.id} --run {suggested}",
+    )
+
+
+def show_final(final: Final) -> None:
+    sides = [result.metrics for result in final.results] + ([final.differences] if final.differences else [])
+    _show_table(
+        ["Test metric", *("Chosen run", "Baseline", "Difference")[: len(sides)]],
+        [
+            [METRICS[name].label, *(show_estimate(side[name]) if name in side else None for side in sides)]
+            for name in sides[0]
+        ],
+    )
+    say(final.headline, *final.notes)
