@@ -8,7 +8,7 @@ import xlsxwriter
 
 from benchmarks.fuzz_reader import fuzz
 from lastlook.errors import LastlookError, TooLargeError
-from lastlook.tables import limits
+from lastlook.tables import delimited, limits
 from lastlook.tables.reading import read_table
 
 
@@ -53,6 +53,14 @@ def test_too_large_a_text_file(path, monkeypatch, content, message):
     monkeypatch.setattr(limits, "MAX_ROWS", 100)
     path.write_text(content)
     with pytest.raises(TooLargeError, match=message):
+        read_table(path)
+
+
+def test_too_many_rows_are_refused_before_they_are_read(path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 5000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1000)
+    path.write_text("1,2\n" * 1000 + "a ragged line that is never reached\n" + "1,2\n" * 5000)
+    with pytest.raises(TooLargeError, match="5,000 rows"):
         read_table(path)
 
 

@@ -16,7 +16,7 @@ import polars as pl
 
 from lastlook.errors import LastlookError, TooLargeError
 from lastlook.tables.layout import Layout, RaggedError, Record, is_value, usual_width
-from lastlook.tables.limits import MAX_COLUMNS, MAX_LINE
+from lastlook.tables.limits import MAX_COLUMNS, MAX_LINE, MAX_ROWS, check_shape, most_rows
 from lastlook.tables.options import Separator
 from lastlook.tables.spelling import PADDING
 
@@ -25,7 +25,13 @@ LINE = "line"  # A block's columns are named by position; this one holds each ro
 
 _SAVE_AS = "Save the table as CSV in UTF-8, as an Excel workbook or as Parquet."
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_MARKS: list[Separator] = ["\t", ";", "|", ","]  # In a tie the earlier wins, being rarer inside cells.
+_SEPARATORS: list[Separator] = [
+    "\t",
+    ";",
+    "|",
+    ",",
+    " ",
+]  # In a tie the earlier wins, being rarer inside cells.
 
 
 class Delimited:
@@ -71,24 +77,23 @@ class Delimited:
         """The mark that cuts the most lines into the same number of cells."""
         heads: dict[Separator, list[Record]] = {}
         failures = []
-        for mark in (*_MARKS, " "):
+        for mark in _SEPARATORS:
             try:
                 heads[mark] = [record for record in self._head(mark, first_line) if record.line >= first_line]
             except _QuoteError as failure:
                 failures.append(failure)
-        scores = {mark: _agreement(records, mark) for mark, records in heads.items()}
-        best = max(scores, key=lambda mark: scores[mark], default=",")
-        if failures and (not scores.get(best) or best == " "):
+        scores = {mark: _agreement(heads.get(mark, []), mark) for mark in _SEPARATORS}
+        best = max(scores, key=lambda mark: scores[mark])
+        if failures and (not scores[best] or best == " "):
             raise failures[0]
         if not scores[best]:  # One column: any mark that does not occur will do.
             return min(heads, key=lambda mark: sum(len(record.cells) > 1 for record in heads[mark]))
-        if scores.get(" ", 0) >= scores.get(",", 0) > 0 and best in ", ":
-            by_spaces, by_commas = (mean(map(is_value, heads[mark][-1].cells)) for mark in (" ", ","))
-            if by_spaces > max(by_commas, 0.5):  # The commas are inside numbers.
+        if scores[" "] == scores[best] and scores[","] and best in ", ":
+            by_spaces, by_commas = _share_of_values(heads[" "]), _share_of_values(heads[","])
+            if by_spaces > max(by_commas, 0.5 if best == "," else 0):  # The commas are inside numbers.
                 return " "
         if best == " ":  # Text is full of spaces, so they yield to any mark that also cuts the first line.
-            rivals = (mark for mark in _MARKS if scores.get(mark) and len(heads[mark][0].cells) > 1)
-            return next(rivals, " ")
+            return next((mark for mark in scores if scores[mark] and len(heads[mark][0].cells) > 1), best)
         return best
 
     def blocks(self, layout: Layout, floats: Container[str] = ()) -> Iterator[pl.DataFrame]:
@@ -97,14 +102,28 @@ class Delimited:
         Columns that are in `floats` when a block is read come as numbers, if all their cells are plain ones.
         """
         keys = [str(position) for position in range(len(layout.names))]
-        size = BLOCK_CHARACTERS * (1 + len(keys) // 250)  # Each column of each block has a fixed cost.
+        size = BLOCK_CHARACTERS * (1 + len(keys) // 1000)  # Each column of each block has a fixed cost.
         with self._open(self.separator) as cursor:
             above = cursor.records(cursor.lines())
             while cursor.line < layout.first_line:
                 next(above)
             while text := cursor.stream.read(size) + next(cursor.lines(), ""):
+                is_first = cursor.line == layout.first_line
                 block = cursor.split_quickly(text, keys, floats)
-                yield _without_empty_rows(cursor.split_carefully(text, keys) if block is None else block)
+                if block is None:
+                    block = cursor.split_carefully(text, keys)
+                elif is_first and self.path.stat().st_size / len(text) * block.height > most_rows(len(keys)):
+                    # Seemingly too long: counting lines is far quicker than finding out by reading.
+                    check_shape(self._count_lines() - layout.first_line, len(keys))
+                if cursor.line > 2 * MAX_ROWS:
+                    raise TooLargeError(
+                        f"The file has more than {2 * MAX_ROWS:,} lines, the limit. Remove empty ones."
+                    )
+                yield _without_empty_rows(block)
+
+    def _count_lines(self) -> int:
+        with self._open(self.separator) as cursor:
+            return sum(_count(text.encode(), "\n") for text in iter(lambda: cursor.stream.read(1024**2), ""))
 
 
 class _QuoteError(LastlookError):
@@ -136,12 +155,14 @@ class _Cursor:
         def feed() -> Iterator[str]:
             for line in lines:
                 taken.append(line)
-                yield line.rstrip(" \n") + "\n" if self.separator == " " else line
+                yield line
 
         try:
             for cells in csv.reader(feed(), delimiter=self.separator, skipinitialspace=True):
                 if len(taken) > 1:  # A lenient reader lets one stray quotation mark swallow rows.
                     next(csv.reader(taken, delimiter=self.separator, skipinitialspace=True, strict=True))
+                if self.separator == " " and taken[-1].rstrip("\n").endswith(" ") and not cells[-1]:
+                    cells.pop()
                 record = Record(self.line, cells)
                 self.line += 1 if self.sheet else len(taken)
                 taken.clear()
@@ -231,6 +252,10 @@ def _agreement(records: list[Record], mark: str) -> int:
         if len(rows) < 0.7 * len(below) or not any(map(is_value, rows[-1].cells)):
             return 0
     return len(rows)
+
+
+def _share_of_values(records: list[Record]) -> float:
+    return mean(is_value(cell) for record in records[-5:] for cell in record.cells)
 
 
 def _encoding(path: Path) -> str:

@@ -42,7 +42,7 @@ def gather(source: Delimited, layout: Layout, may_be_numbers: list[bool], marker
     spoilt: list[str] = []  # Numbers at first, but not throughout.
     rows = 0
     for block in _without_totals(source.blocks(layout, numbers.plain), notes):
-        converted, given_up = numbers.convert(block)
+        converted, given_up = numbers.convert(block, is_first=not rows)
         if rows:
             spoilt += given_up
             pieces = {key: column for key, column in pieces.items() if key not in given_up}
@@ -91,7 +91,7 @@ class _Numbers:
         )  # With points and nothing else so far: polars can parse them as it splits.
         self.gappy: set[str] = set()  # Not plain: they have had a missing marker or padding.
 
-    def convert(self, block: pl.DataFrame) -> tuple[dict[str, pl.Series], set[str]]:
+    def convert(self, block: pl.DataFrame, *, is_first: bool) -> tuple[dict[str, pl.Series], set[str]]:
         """The block's numbers, and the columns that turned out to need a look at all their cells together."""
         cells = {key: column for key, column in block.to_dict().items() if key in self.marks}
         converted = {key: column for key, column in cells.items() if column.dtype == pl.Float64}
@@ -102,6 +102,8 @@ class _Numbers:
             self.gappy.add(key)
             if (values := self._parse(key, cells[key])) is not None:
                 converted[key] = values
+        if is_first:  # Without a number among them, "none" and "unknown" may be labels.
+            converted = {key: values for key, values in converted.items() if values.count()}
         self.marks = {key: mark for key, mark in self.marks.items() if key in converted}
         self.plain.clear()
         self.plain.update(key for key, mark in self.marks.items() if mark == "." and key not in self.gappy)
@@ -113,7 +115,7 @@ class _Numbers:
         text, rows = pl.concat(columns, rechunk=True), len(columns[0])
 
         def anywhere(mask: pl.Series) -> Array:
-            return mask.fill_null(False).to_numpy().reshape(len(columns), rows).any(axis=1)
+            return np.asarray(mask.fill_null(False).to_numpy().reshape(len(columns), rows).any(axis=1))
 
         if mark is None:
             length = text.str.len_bytes()

@@ -92,11 +92,7 @@ class Typing:
                 continue
             parsed = parse(text)
             values, strays = parsed.values.drop_nulls(), parsed.strays()
-            if (
-                parsed.holds_codes()
-                or len(values) < len(strays)
-                or (values.is_empty() and parse is parse_dates)
-            ):
+            if values.is_empty() or len(values) < len(strays) or parsed.holds_codes():
                 continue
             if strays.is_empty():
                 return parsed
@@ -107,7 +103,7 @@ class Typing:
             varied = values.n_unique() > (4 if share >= 0.95 else FEW_LABELS)
             if varied and (measured or text.gather(strays).n_unique() <= 10):
                 return parsed
-            if share >= 0.75:
+            if share >= 0.75 or len(strays) == 1:
                 self.notes.append(
                     f"{self._stray(name, parsed)} It was read as labels; to read it as {parsed.kind}s, "
                     "set its kind or add a missing marker."

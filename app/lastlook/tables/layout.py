@@ -42,11 +42,10 @@ class Layout:
 
 
 class RaggedError(LastlookError):
-    def __init__(self, record: Record, width: int) -> None:
+    def __init__(self, record: Record, width: int, other: str = "the table") -> None:
         super().__init__(
-            f"Line {record.line:,} has {counted(len(record.cells), 'cell')}, but the table has "
-            f"{counted(width, 'column')}, so its values cannot be placed. Correct or remove that line, "
-            "or set the separator and the header line."
+            f"Line {record.line:,} has {counted(len(record.cells), 'cell')}, but {other} has {width:,}, "
+            "so values cannot be matched to columns. Correct the file, or set the separator and header line."
         )
 
 
@@ -115,9 +114,6 @@ class _Head:
             return None if any(cells[self.width :]) else cells[: self.width]
         if not any(any(row.cells[len(cells) :]) for row in rows):
             return cells + [""] * (self.width - len(cells))
-        # R writes no name over its row names.
-        if 1 < len(cells) == self.width - 1 and [row.cells[0] for row in rows[:3]] == ["1", "2", "3"]:
-            return ["", *cells]
         return None
 
     def count(self, cells: list[str]) -> tuple[int, int]:
@@ -179,7 +175,7 @@ class _Head:
         """With no sure header below it, a line of the wrong length is a broken row rather than a title."""
         for record in self.records[: self.records.index(start)][-1:]:
             if record.line == start.line - 1 and record.filled > 1 and len(record.cells) != self.width:
-                raise RaggedError(record, self.width)
+                raise RaggedError(record, self.width, f"line {start.line:,}")
 
     def _unlike_rows(self, first: Record) -> bool:
         """Whether a record without tell-tale words is a header all the same."""
@@ -207,7 +203,7 @@ class _Head:
         if len(record.cells) != self.width:
             return False
         words, values = self.count(record.cells)
-        plain = [i for i, cell in enumerate(record.cells) if not re.fullmatch(r"[-–]?|\(.*\)|\[.*\]", cell)]
+        plain = [i for i, cell in enumerate(record.cells) if not re.fullmatch(r"[-–]*|\(.*\)|\[.*\]", cell)]
         labelled = not set(plain).isdisjoint(self.worded)
         return not values and not labelled and (not plain or (record.filled > 1 and words >= len(plain)))
 

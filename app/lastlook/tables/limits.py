@@ -9,24 +9,22 @@ MAX_CELLS = 250_000_000
 MAX_LINE = 1_000_000  # Characters.
 MAX_CLASSES = 1_000
 # A sheet is held whole in memory, at many times the cost of a CSV.
-MAX_SHEET_CELLS = 10_000_000
-MAX_WORKBOOK_BYTES = 512 * 1024**2  # Unpacked.
+MAX_SHEET_CELLS = 5_000_000
+MAX_WORKBOOK_BYTES = 256 * 1024**2  # Unpacked.
 MAX_UNPACK_MEMORY = 1024**3
 MAX_UNPACK_SECONDS = 60
 
 
+def most_rows(columns: int) -> int:
+    return min(MAX_ROWS, MAX_CELLS // max(columns, 1))
+
+
 def check_shape(rows: int, columns: int) -> None:
-    """Refuses a table that has grown past a limit. `rows` may be the count so far."""
+    """Refuses a table that has grown past a limit. The counts may be those so far."""
     if columns > MAX_COLUMNS:
+        raise TooLargeError(f"The table has more than {MAX_COLUMNS:,} columns, the limit. Leave some out.")
+    if rows > most_rows(columns):
         raise TooLargeError(
-            f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some columns out."
-        )
-    if rows > MAX_ROWS:
-        raise TooLargeError(
-            f"The table has more than {MAX_ROWS:,} rows, which is the limit. Upload a sample."
-        )
-    if rows * columns > MAX_CELLS:
-        raise TooLargeError(
-            f"The table has more than {MAX_CELLS:,} cells, which is the limit. "
-            "Upload a sample of its rows, or leave some columns out."
+            f"The table has more than {most_rows(columns):,} rows, the limit for {columns:,} columns. "
+            "Upload a sample of its rows."
         )

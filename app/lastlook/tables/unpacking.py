@@ -12,7 +12,7 @@ import sys
 import time
 import zipfile
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +100,8 @@ def _write_sheet(source: Path, target: Path, wanted: str | None, required: bool)
 
 
 def _cell_text(cell: object) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
         # Written as 1.234, a true number could be taken for one with a thousands mark.

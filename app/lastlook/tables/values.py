@@ -144,11 +144,10 @@ def _parts(lower: pl.Series) -> pl.DataFrame:
 
 def _day(day_first: bool) -> pl.Expr:
     day, month = ("first", "then") if day_first else ("then", "first")
-    century = pl.when(pl.col("year").str.len_bytes() == 4).then(pl.lit(""))
-    century = century.when(pl.col("year") < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    century = pl.when(pl.col("year") < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
     by_name = {name: str(number) for number, name in enumerate(_MONTHS, 1)}
     spelled = pl.concat_str(
-        century + pl.col("year"),
+        (century + pl.col("year")).str.tail(4),
         pl.coalesce(month, "month").str.head(3).replace(by_name),
         pl.coalesce(day, "day", pl.lit("1")),
         separator="-",
@@ -174,7 +173,7 @@ def _from_day_numbers(text: pl.Series) -> pl.Series:
     # Five digits span 1927 to 2173, and leave a bare year alone.
     days = without(text, ~text.str.contains(r"^[0-9]{5}(\.[0-9]+)?$")).cast(pl.Float64)
     seconds = (days * 86_400).round().cast(pl.Int64)
-    return pl.select(pl.lit(datetime(1899, 12, 30), DATE) + pl.duration(seconds=seconds)).to_series()
+    return pl.select(pl.lit(datetime(1899, 12, 30), DATE) + pl.duration(seconds=pl.lit(seconds))).to_series()
 
 
 def _in_range(moments: pl.Series) -> pl.Series:
