@@ -1,3 +1,37 @@
+"""What users take away: bundles, ONNX graphs and the report."""
+
 from fastapi import APIRouter
 
-router = APIRouter()
+from lastlook.actions import exports, predictions
+from lastlook.actions.requests import Id, SeedChoice
+from lastlook.web.dependencies import Download, Space
+
+router = APIRouter(tags=["exports"])
+
+
+class Zip(Download):
+    media_type = "application/zip"
+
+
+@router.get("/runs/{id}/bundle", response_class=Zip)
+def download_run_bundle(workspace: Space, id: Id, seeds: SeedChoice = "first") -> Zip:
+    """A run's model with all that it takes to rebuild it. The export is recorded."""
+    return Zip(*exports.export(workspace, predictions.of_run(workspace, id, seeds), "bundle"))
+
+
+@router.get("/runs/{id}/model.onnx", response_class=Download)
+def download_run_onnx(workspace: Space, id: Id, seeds: SeedChoice = "first") -> Download:
+    """A network or linear model as ONNX, with its preprocessing. The export is recorded."""
+    return Download(*exports.export(workspace, predictions.of_run(workspace, id, seeds), "onnx"))
+
+
+@router.get("/experiments/{id}/final/bundle", response_class=Zip)
+def download_final_bundle(workspace: Space, id: Id) -> Zip:
+    """The final model with its test result, and all that it takes to rebuild both."""
+    return Zip(*exports.export(workspace, predictions.of_final(workspace, id), "bundle", final=True))
+
+
+@router.get("/experiments/{id}/final/model.onnx", response_class=Download)
+def download_final_onnx(workspace: Space, id: Id) -> Download:
+    """The final model as ONNX, with its preprocessing."""
+    return Download(*exports.export(workspace, predictions.of_final(workspace, id), "onnx", final=True))

@@ -1,0 +1,120 @@
+"""The process behind `lastlook predict` and `lastlook reproduce`.
+
+The engine takes seconds to import, so the bundle and the table are read, and refused, before it is.
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import numpy as np
+import polars as pl
+
+from lastlook import bundle_file
+from lastlook.bundle import Bundle, hash_rows
+from lastlook.errors import LastlookError
+from lastlook.tables.export import to_csv
+from lastlook.tables.features import feature_frame, quoted
+from lastlook.tables.predictions import beside_identifiers, prediction_table
+from lastlook.tables.reading import read_like, read_table
+
+if TYPE_CHECKING:
+    from lastlook_worker.models import Model
+
+
+def load_models(bundle: Bundle) -> list["Model"]:
+    """Each is tried on a row of missing values, since only the engine knows which shapes suit it."""
+    from lastlook_worker.models import Model
+
+    card, design = bundle.card, bundle.card.design
+    types = {"number": pl.Float64(), "date": pl.Datetime()}
+    blank = pl.DataFrame(
+        {n: pl.Series([None], dtype=types.get(k, pl.String())) for n, k in design.features.items()}
+    )
+    features = feature_frame(blank, design)
+    models = [Model(card.settings, bundle.preprocessing[f.fold], bundle.weights[f.key]) for f in card.fits]
+    for fit, model in zip(card.fits, models, strict=True):
+        try:
+            shape = model.predict(features).shape
+        except (pl.exceptions.PolarsError, ValueError) as error:
+            raise bundle_file.damaged(f"the preprocessing of fold {fit.fold} is not sound") from error
+        if shape != ((1, len(design.classes)) if design.classes else (1,)):
+            raise bundle_file.damaged(f"the weights of {fit.key} do not give the outputs of its task")
+    return models
+
+
+def predict_csv(bundle: Bundle, file: Path) -> bytes:
+    card, design = bundle.card, bundle.card.design
+    upload = read_like(file, design.features, card.reading).frame
+    features = feature_frame(upload, design)
+
+    from lastlook_worker.models import predict
+
+    table = prediction_table(design, predict(load_models(bundle), features), card.threshold)
+    return to_csv(beside_identifiers(table, upload, design))
+
+
+def read_original(bundle: Bundle, file: Path) -> pl.DataFrame:
+    """The features and target of every row, if the development rows are the recorded ones.
+
+    In any other table the recorded row numbers mean other rows, and those could be test rows.
+    """
+    card, source = bundle.card, bundle.card.source
+    frame = read_table(file, card.reading.options).frame
+    names = [*card.design.features, card.design.target]
+    if absent := [name for name in names if name not in frame.schema]:
+        cause = f"The table lacks {quoted(absent)}"
+    elif frame.height != source.rows:
+        cause = f"The table has {frame.height:,} rows, and the original had {source.rows:,}"
+    else:
+        frame = pl.DataFrame({name: frame.get_column(name) for name in names})
+        if hash_rows(frame[bundle.development]) == source.development_sha256:
+            return frame
+        cause = "The training and validation rows differ from the original's in their values or order"
+    raise LastlookError(f"No match. {cause}, so nothing was retrained. Give the original {source.name!r}.")
+
+
+@click.group()
+def commands() -> None:
+    np.seterr(all="ignore")
+
+
+@commands.command("predict")
+@click.argument("bundle", type=Path)
+@click.argument("file", type=Path)
+@click.argument("output")
+def predict_command(bundle: Path, file: Path, output: str) -> None:
+    content = predict_csv(bundle_file.load(bundle), file)
+    with click.open_file(output, "wb") as target:
+        target.write(content)
+        target.flush()
+
+
+@commands.command("reproduce")
+@click.argument("path", type=Path)
+@click.argument("file", type=Path)
+def reproduce_command(path: Path, file: Path) -> int:
+    bundle = bundle_file.load(path)
+    frame = read_original(bundle, file)
+
+    from lastlook_worker.reproduction import reproduce
+
+    return 0 if reproduce(bundle, load_models(bundle), frame, file, click.echo) else 1
+
+
+def main() -> int:
+    try:
+        return commands(standalone_mode=False) or 0
+    except (LastlookError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        return 1
+    except click.Abort:
+        return 130
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stderr.flush()
+    os._exit(status)  # Unloading torch would add a good part of a second.
