@@ -1,12 +1,21 @@
 """The pages. They read through actions; their forms write through the API."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter
 
-from lastlook.web.rendering import render
+from lastlook.web.pages import (
+    compare,
+    dataset,
+    experiment,
+    final,
+    home,
+    launch,
+    ledger,
+    plotly_js,
+    run,
+    search,
+)
 
 router = APIRouter(include_in_schema=False)
 
-
-@router.get("/")
-def home(request: Request) -> Response:
-    return render(request, "error.html", status=200, message="Lastlook")
+for module in (home, dataset, experiment, launch, run, search, compare, final, ledger, plotly_js):
+    router.include_router(module.router)

@@ -1,0 +1,37 @@
+"""Selected runs side by side. The address holds the selection."""
+
+from statistics import fmean
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from lastlook.actions import comparison, experiments
+from lastlook.actions.requests import Id
+from lastlook.actions.views import RunView
+from lastlook.protocol.settings import FAMILIES
+from lastlook.web.dependencies import RunIds, Space
+from lastlook.web.pages.fields import fields_of
+from lastlook.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/experiments/{id}/compare")
+def compare_page(request: Request, workspace: Space, id: Id, runs: RunIds) -> Response:
+    compared = comparison.compare(workspace, id, runs)
+    families = [FAMILIES[run.model] for run in reversed(compared.runs)]
+    return render(
+        request,
+        "compare.html",
+        experiment=experiments.get(workspace, id),
+        compared=compared,
+        versus={each.run_id: each for each in compared.versus},
+        titles={name: field.title for family in families for name, field in fields_of(family).items()},
+        seed_scores=[_seed_scores(run) for run in compared.runs if run.score is not None],
+    )
+
+
+def _seed_scores(run: RunView) -> dict[str, Any]:
+    """Under cross-validation, a seed's score is the mean over its folds."""
+    scores = [fmean(fit.score or 0 for fit in run.fits if fit.seed == seed) for seed in run.seeds]
+    return run.model_dump(include={"id", "name", "baseline", "score", "seeds"}) | {"scores": scores}

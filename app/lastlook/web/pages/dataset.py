@@ -1,0 +1,46 @@
+"""A dataset: how it was read, and the form that makes an experiment of it."""
+
+from typing import get_args
+
+from fastapi import APIRouter, Request, Response
+
+from lastlook.actions import datasets, experiments, precedent
+from lastlook.actions.requests import ExperimentRequest, Id
+from lastlook.protocol.experiment import TASK_METRICS, SplitSpec
+from lastlook.protocol.task import Kind
+from lastlook.tables.options import ReadOptions
+from lastlook.tables.samples import SAMPLES
+from lastlook.web.dependencies import Space
+from lastlook.web.pages.fields import LABELS, fields_of, labelled
+from lastlook.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/datasets/{id}")
+def dataset_page(request: Request, workspace: Space, id: Id, target: int | None = None) -> Response:
+    """`target` is a column's position: its name could be anything, even empty."""
+    dataset = datasets.get(workspace, id)
+    names = [column.name for column in dataset.columns]
+    sample = SAMPLES[dataset.sample].experiment if dataset.sample in SAMPLES else {}
+    chosen = dict(enumerate(names)).get(-1 if target is None else target)
+    if chosen is None and sample.get("target") in names:
+        chosen = sample["target"]
+    suggested = experiments.suggestions(workspace, id, chosen)
+    if suggested.target == sample.get("target"):
+        suggested = type(suggested).model_validate(suggested.model_dump() | sample)
+    return render(
+        request,
+        "dataset.html",
+        dataset=dataset,
+        names=names,
+        suggested=suggested,
+        earlier=precedent.earlier_use(workspace, id),
+        users=[each for each in experiments.list_all(workspace) if each.dataset_id == id],
+        fields=fields_of(ExperimentRequest),
+        split_fields=fields_of(SplitSpec),
+        reading_fields=fields_of(ReadOptions),
+        kinds=labelled(get_args(Kind)),
+        metrics={task: labelled(metrics) for task, metrics in TASK_METRICS.items()},
+        labels=LABELS,
+    )

@@ -1,0 +1,59 @@
+"""The test set: the plan while it is locked, and the result ever after."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
+
+from lastlook.actions import comparison, experiments, final, plans, ranking, runs
+from lastlook.actions.requests import Id, PlanRequest, RunQuery, UnlockRequest
+from lastlook.errors import LastlookError, NotFoundError
+from lastlook.store.workspace import Workspace
+from lastlook.web.dependencies import Space
+from lastlook.web.pages.fields import fields_of
+from lastlook.web.rendering import render
+
+OFFERED_RUNS = 200
+
+router = APIRouter()
+
+
+@router.get("/experiments/{id}/final")
+def final_page(request: Request, workspace: Space, id: Id, run_id: Id | None = None) -> Response:
+    """The other parameters are a plan's, so that the plan shown always follows the form."""
+    experiment = experiments.get(workspace, id)
+    try:
+        result = final.get(workspace, id)
+    except NotFoundError:
+        context = _choices(workspace, id, run_id)
+        context |= _preview(workspace, id, dict(request.query_params) | {"run_id": context["chosen"].id})
+        return render(request, "unlock.html", experiment=experiment, **context)
+    entrants = [runs.get(workspace, entrant.run_id) for entrant in result.plan.entrants]
+    return render(request, "result.html", experiment=experiment, final=result, entrants=entrants)
+
+
+def _choices(workspace: Workspace, experiment_id: int, run_id: int | None) -> dict[str, Any]:
+    standing = comparison.standing(workspace, experiment_id)
+    chosen = (standing.leader or standing.baseline) if run_id is None else runs.get(workspace, run_id)
+    best = ranking.page(workspace, experiment_id, RunQuery(limit=OFFERED_RUNS)).items
+    scored = (run for run in best if run.score is not None)
+    return {
+        "standing": standing,
+        "chosen": chosen,
+        "offered": {run.id: run for run in (*scored, chosen, standing.baseline)}.values(),
+        "withdrawal": final.withdrawal(workspace, experiment_id),
+        "fields": fields_of(UnlockRequest),
+    }
+
+
+def _preview(workspace: Workspace, experiment_id: int, given: dict[str, Any]) -> dict[str, Any]:
+    preview, problem = None, None
+    try:
+        preview = plans.preview(workspace, experiment_id, PlanRequest.model_validate(given))
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = fields_of(PlanRequest).get(str(first["loc"][0]))
+        problem = f"{field.title if field else first['loc'][0]}: {first['msg']}."
+    except LastlookError as error:
+        problem = str(error)
+    return {"given": given, "preview": preview, "problem": problem}

@@ -1,0 +1,31 @@
+"""A run: its curves first, then what it came to."""
+
+from fastapi import APIRouter, Request, Response
+
+from lastlook.actions import comparison, experiments, runs, validation
+from lastlook.actions.requests import Id, Seed, Threshold
+from lastlook.web.dependencies import Space
+from lastlook.web.pages.launch import settings_fields
+from lastlook.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/runs/{id}")
+def run_page(
+    request: Request, workspace: Space, id: Id, seed: Seed | None = None, threshold: Threshold | None = None
+) -> Response:
+    experiment = experiments.get(workspace, runs.get(workspace, id).experiment_id)
+    compared = comparison.compare(workspace, experiment.id, [id])
+    [run] = compared.runs
+    return render(
+        request,
+        "run.html",
+        experiment=experiment,
+        run=run,
+        active=run.status in runs.ACTIVE,
+        baseline=compared.baseline,
+        versus=next(iter(compared.versus), None),
+        checked=None if run.score is None else validation.diagnostics(workspace, id, seed, threshold),
+        settings=settings_fields(run.model, experiment.task),
+    )

@@ -1,0 +1,73 @@
+// A chart's life: loading plotly, drawing no more often than the page can bear, and saving.
+
+import { element, on, paced } from "../dom.js";
+
+const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false };
+const dark = matchMedia("(prefers-color-scheme: dark)");
+
+let loading;
+
+function loadPlotly() {
+  loading ??= new Promise((onload, onerror) => {
+    const src = document.querySelector("meta[name=plotly]").content;
+    document.head.append(element("script", { src, onload, onerror }));
+  }).then(
+    () => window.Plotly,
+    () => (loading = null),
+  );
+  return loading;
+}
+
+// Parsing plotly and its first drawing take longer than a run's first epochs, so both start when a launch is near.
+let rehearsed = false;
+for (const type of ["pointerover", "focusin"]) {
+  on(type, "[data-leads-to-charts]", async () => {
+    if (rehearsed) return;
+    rehearsed = true;
+    const [plotly, stage] = [await loadPlotly(), element("div")];
+    await plotly?.newPlot(stage, [{ y: [0, 1], mode: "lines+markers" }], { showlegend: true }, CONFIG);
+    plotly?.purge(stage);
+  });
+}
+
+/** Subclasses give `figure()`, and call `draw()` whenever it would differ. */
+export class Chart extends HTMLElement {
+  #plot = element("div");
+
+  // Resting as long as drawing took leaves half the time to the user, however many curves there are.
+  draw = paced(() => this.#draw(), (took) => Math.min(took, 1000));
+
+  async #draw() {
+    if (!window.Plotly) {
+      // Not awaited, because waiting for the library is no reason to rest.
+      loadPlotly().then((plotly) => (plotly ? this.draw() : this.toggleAttribute("failed", true)));
+      return;
+    }
+    const figure = this.isConnected && this.clientWidth && this.figure();
+    if (!figure) return;
+    if (figure.height) this.style.height = `${figure.height}px`;
+    if (!this.#plot.isConnected) this.append(this.#plot);
+    const size = { width: this.clientWidth, height: this.clientHeight };
+    await window.Plotly.react(this.#plot, figure.data, { ...figure.layout, ...size }, CONFIG);
+  }
+
+  connectedCallback() {
+    this.listening = new AbortController();
+    dark.addEventListener("change", this.draw, { signal: this.listening.signal });
+    this.resizing = new ResizeObserver(this.draw);
+    this.resizing.observe(this);
+  }
+
+  disconnectedCallback() {
+    this.listening.abort();
+    this.resizing.disconnect();
+    window.Plotly?.purge(this.#plot);
+  }
+
+  save(format) {
+    const options = { format, filename: this.getAttribute("kind"), scale: format === "png" ? 2 : 1 };
+    if (this.#plot.data) window.Plotly.downloadImage(this.#plot, { ...options, width: this.clientWidth, height: this.clientHeight });
+  }
+}
+
+on("click", "[data-save]", (button) => button.closest("figure").querySelector(".plot").save(button.dataset.save));

@@ -1,0 +1,107 @@
+// Live loss curves: one run with its seeds' mean and spread, or many runs overlaid.
+
+import { live } from "../live.js";
+import { Chart } from "./chart.js";
+import { at, summarise, thin } from "./series.js";
+import { baselineTrace, colour, layout, plain, runLine } from "./theme.js";
+
+const POINTS = 800;
+const OVERLAY_POINTS = 12_000;
+const MOST_IN_LEGEND = 8;
+
+/** A run's fits that have epochs to show, each with its series. */
+const fitsOf = (run) => run.fits.filter(({ id }) => live.fits.has(id)).map((fit) => ({ ...fit, ...live.fits.get(fit.id), run }));
+
+function keptEpochs(fits) {
+  const kept = fits.filter((fit) => fit.best_epoch);
+  const trace = (members, name, symbol) => ({
+    x: members.map((fit) => fit.best_epoch),
+    y: members.map((fit) => fit.val_loss[fit.best_epoch - 1]),
+    text: members.map((fit) => `${plain(fit.run.name)}, seed ${fit.seed}`),
+    name, mode: "markers", cliponaxis: false,
+    hovertemplate: `${name}: epoch %{x}, %{y:.4~g}<br>%{text}<extra></extra>`,
+    marker: {
+      symbol, size: 11, color: members.map((fit) => runLine(fit.run.id).color),
+      line: { color: colour("surface"), width: symbol === "diamond" ? 1.25 : 2 },
+    },
+  });
+  return [
+    trace(kept.filter((fit) => !fit.ending), "Best so far", "diamond-open"),
+    trace(kept.filter((fit) => fit.ending), "Restored checkpoint", "diamond"),
+  ].filter(({ x }) => x.length);
+}
+
+function meanAndSpread(fits, series, name, line) {
+  const { mean, low, high } = summarise(fits.map((fit) => fit[series]));
+  const x = thin(mean, POINTS, fits.map((fit) => fit.best_epoch));
+  const curve = { x, y: at(mean, x), name, legendgroup: name, mode: "lines", line, hovertemplate: `${name}: %{y:.4~g} at epoch %{x}<extra></extra>` };
+  if (fits.length === 1) return [curve];
+  const back = x.toReversed();
+  const band = {
+    x: [...x, ...back], y: [...at(low, x), ...at(high, back)], fill: "toself", fillcolor: `${line.color}2b`,
+    mode: "none", legendgroup: name, showlegend: false, hoverinfo: "skip",
+  };
+  return [band, curve];
+}
+
+const inFull = (run, fits, { batch }) => [
+  ...meanAndSpread(fits, "train_loss", "Training", { color: colour("edge"), width: 2 }),
+  ...(batch ? meanAndSpread(fits, "batch_loss", "Batch", { color: colour("quiet"), width: 1, dash: "dash" }) : []),
+  ...meanAndSpread(fits, "val_loss", "Validation", { color: runLine(run.id).color, width: 2.5 }),
+];
+
+/** One trace a run, its fits parted by gaps, because plotly's time goes with the number of traces. */
+function overlaid(fits, { training }) {
+  const points = Math.min(POINTS, Math.max(40, OVERLAY_POINTS / fits.length));
+  const byRun = Map.groupBy(fits, (fit) => fit.run);
+  const trace = (run, series) => {
+    const epochs = byRun.get(run).map((fit) => thin(fit[series], points, [fit.best_epoch]));
+    return {
+      x: epochs.flatMap((x) => [...x, null]),
+      y: byRun.get(run).flatMap((fit, index) => [...at(fit[series], epochs[index]), null]),
+      name: plain(run.name, 60), legendgroup: run.id, mode: "lines", line: { ...runLine(run.id), width: 1.5 },
+      hoverinfo: "name+x+y", showlegend: byRun.size <= MOST_IN_LEGEND && innerWidth > 640,
+    };
+  };
+  return [...byRun.keys()].flatMap((run) => [
+    ...(training ? [{ ...trace(run, "train_loss"), opacity: 0.3, showlegend: false }] : []),
+    trace(run, "val_loss"),
+  ]);
+}
+
+class CurveChart extends Chart {
+  connectedCallback() {
+    super.connectedCallback();
+    const { signal } = this.listening;
+    document.addEventListener("trained", this.draw, { signal });
+    this.parentElement.addEventListener("input", this.draw, { signal });
+  }
+
+  figure() {
+    if (!live.runs.size) return null;
+    const options = Object.fromEntries(new FormData(this.parentElement.querySelector("form")));
+    const run = live.runs.get(Number(this.getAttribute("run")));
+    const others = [...live.runs.values()];
+    const fits = (run ? [run] : others.filter(({ baseline }) => !baseline))
+      .flatMap(fitsOf)
+      .filter((fit) => !options.seed || fit.seed === Number(options.seed));
+    const data = [...(run ? inFull(run, fits, options) : overlaid(fits, options)), ...keptEpochs(fits)];
+
+    const last = Math.max(2, ...fits.map((fit) => fit.val_loss.length));
+    const [level] = summarise(others.filter(({ baseline }) => baseline).flatMap(fitsOf).map((fit) => fit.val_loss)).mean;
+    if (level !== undefined) data.push(baselineTrace([1, last], [level, level]));
+    const waiting = others.some(({ status }) => status === "queued" || status === "running");
+    const text = waiting ? "Waiting for the first epoch…" : "No epoch was finished.";
+    return {
+      data,
+      layout: layout("Epoch", this.getAttribute("loss"), {
+        showlegend: true,
+        xaxis: { hoverformat: ",d", ...(last < 8 && { dtick: 1 }) },
+        yaxis: { type: options.log ? "log" : "linear", uirevision: options.log ?? "linear" },
+        annotations: fits.length ? [] : [{ text, xref: "paper", yref: "paper", x: 0.5, y: 0.7, showarrow: false, font: { size: 14 } }],
+      }),
+    };
+  }
+}
+
+customElements.define("curve-chart", CurveChart);

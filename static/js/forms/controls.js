@@ -1,0 +1,39 @@
+// Controls that change what a page shows.
+
+import { on } from "../dom.js";
+import { show } from "../page.js";
+import { valueOf } from "./values.js";
+
+// data-param keeps a control's value in the address, from which the server renders the page.
+on("input", "[data-param]", (control) => {
+  const address = new URL(location);
+  const value = control.dataset.param === "position" ? control.selectedIndex : valueOf(control);
+  if (value === undefined) address.searchParams.delete(control.name);
+  else address.searchParams.set(control.name, value);
+  address.searchParams.delete("offset");
+  show(address);
+});
+
+on("click", "a[data-in-place]", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  show(link.href);
+});
+
+// Consent was given to one warning, and does not outlast a change to what was warned about.
+on("input", "form:has([data-consent])", (form, { target }) => {
+  const consent = form.querySelector("[data-consent]");
+  if (target !== consent) consent.checked = false;
+});
+
+/** A fieldset with data-when="name=a|b" is there only while that control holds one of those values. */
+function applyConditions() {
+  for (const part of document.querySelectorAll("[data-when]")) {
+    const [name, values] = part.dataset.when.split("=");
+    const control = part.form.querySelector(`select[name="${name}"], [name="${name}"]:checked`);
+    part.hidden = part.disabled = !values.split("|").includes(valueOf(control));
+  }
+}
+
+for (const type of ["input", "rendered"]) document.addEventListener(type, applyConditions);
+applyConditions();

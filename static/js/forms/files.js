@@ -1,0 +1,78 @@
+// Forms that send a file: a table to upload, or rows to predict for.
+
+import { ApiError, send } from "../api.js";
+import { counted, element, on } from "../dom.js";
+import { go } from "../page.js";
+import { attempt } from "./problems.js";
+import { valuesOf } from "./values.js";
+
+const chosen = new WeakMap();
+
+function sendFile(form, address, working, fields = {}) {
+  const file = chosen.get(form);
+  const body = new FormData();
+  for (const [name, value] of Object.entries({ ...fields, file })) body.set(name, value);
+  const text = element("p", { className: "small" }, `Sending ${file.name}…`);
+  const bar = element("progress", { value: 0, ariaLabel: "Progress" });
+  form.querySelector(".outcome").replaceChildren(text, bar);
+  return send("POST", address, body, (share) => {
+    bar.value = share;
+    if (share < 1) return;
+    bar.removeAttribute("value");
+    text.textContent = `${working} ${file.name}…`;
+  });
+}
+
+async function upload(form) {
+  if (!chosen.has(form)) throw new ApiError({ detail: "Choose a file first." });
+  const most = Number(form.parentElement.getAttribute("most-bytes"));
+  if (chosen.get(form).size > most) {
+    throw new ApiError({ detail: `The file is over the limit of ${most / 2 ** 30} GB. Drop columns or rows, or save it as Parquet.` });
+  }
+  try {
+    const { response } = await sendFile(form, "api/datasets", "Reading", { options: JSON.stringify(valuesOf(form)) });
+    await go(`datasets/${JSON.parse(await response.text()).id}`);
+  } catch (error) {
+    if (!error.choices?.length) throw error;
+    ask(form, error);
+  }
+}
+
+/** The file can be read in more than one way. An answer fills in that option and sends the file again. */
+function ask(form, { message, errors: [{ field }], choices }) {
+  const control = form.elements[field];
+  const buttons = choices.map(([value, label]) => {
+    const onclick = () => {
+      control.value = control.dataset.type === "json" ? JSON.stringify(value) : value;
+      form.requestSubmit();
+    };
+    return element("button", { type: "button", onclick }, label);
+  });
+  const question = element("div", { className: "notice stack" }, element("p", {}, message), element("p", { className: "row" }, ...buttons));
+  form.querySelector(".outcome").replaceChildren(question);
+  buttons[0].focus();
+}
+
+async function predict(form) {
+  const seeds = form.elements.all_seeds?.checked ? "?seeds=all" : "";
+  const request = await sendFile(form, form.parentElement.getAttribute("api") + seeds, "Predicting for");
+  const [rows, withheld] = ["X-Rows", "X-Withheld-Rows"].map((name) => Number(request.getResponseHeader(name)));
+  const link = element("a", { href: URL.createObjectURL(request.response), download: "predictions.csv" }, "Save them again");
+  const reason = withheld ? `Withheld: ${counted(withheld, "row")} of this experiment’s test set, which only the final model may predict. ` : "";
+  const notice = element("p", { className: `notice small ${withheld ? "warn" : "good"}` }, `Saved predictions for ${counted(rows - withheld, "row")}. ${reason}`, link);
+  form.querySelector(".outcome").replaceChildren(notice);
+  link.click();
+}
+
+on("change", ".drop input", (input) => {
+  if (!input.files.length || input.form.ariaBusy) return;
+  chosen.set(input.form, input.files[0]);
+  // Emptied, so that choosing the same file again, once it is mended, counts as a change.
+  input.value = "";
+  input.form.requestSubmit();
+});
+on("submit", "upload-form form", (form) => attempt(form, () => upload(form)));
+on("submit", "predict-form form", (form) => attempt(form, () => predict(form)));
+for (const type of ["dragenter", "dragleave", "drop"]) {
+  on(type, ".drop", (area) => area.classList.toggle("over", type === "dragenter"));
+}
