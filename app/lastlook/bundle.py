@@ -12,17 +12,9 @@ from lastlook.protocol.experiment import Schema
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.settings import MAX_EPOCHS, StoredSettings
+from lastlook.protocol.source import Source
 from lastlook.protocol.task import Array, MetricName
 from lastlook.tables.options import Reading
-
-
-class Source(BaseModel):
-    """The table. The whole file's hash depends on the test rows, so it is None until they are opened."""
-
-    name: str
-    rows: int
-    development_sha256: str
-    file_sha256: str | None
 
 
 class FitRecord(BaseModel):

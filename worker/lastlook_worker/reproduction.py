@@ -138,8 +138,8 @@ def _fit_checks(
         for name, value in fit.validation.items():
             yield _number(f"validation {METRICS[name].label}", value, found.get(name))
     same = _alike(original.preprocessing.model_dump(), model.preprocessing.model_dump())
-    widths = (counted(each.preprocessing.width, "column") for each in (original, model))
-    yield Check("preprocessing", *widths, matches=same)
+    width, new_width = (counted(each.preprocessing.width, "column") for each in (original, model))
+    yield Check("preprocessing", width, new_width, same)
     yield _weights(original.weights, model.weights)
 
 
@@ -163,8 +163,8 @@ def _alike(first: object, second: object) -> bool:
 
 
 def _number(label: str, recorded: float | None, retrained: float | None) -> Check:
-    shown = ("none" if value is None else f"{value:.9g}" for value in (recorded, retrained))
-    return Check(label, *shown, matches=_alike(recorded, retrained))
+    old, new = ("none" if value is None else f"{value:.9g}" for value in (recorded, retrained))
+    return Check(label, old, new, _alike(recorded, retrained))
 
 
 def _weights(recorded: Mapping[str, Array], retrained: Mapping[str, Array]) -> Check:

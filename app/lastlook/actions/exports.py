@@ -14,10 +14,11 @@ from lastlook.actions.datasets import TABLE_WORK
 from lastlook.actions.final import find_scored_final
 from lastlook.actions.lookups import find_experiment, find_final, find_scored_run
 from lastlook.actions.predictions import Predictor
-from lastlook.bundle import Bundle, Card, FitRecord, Source, hash_rows
+from lastlook.bundle import Bundle, Card, FitRecord, hash_rows
 from lastlook.errors import ConflictError
 from lastlook.protocol.onnx_graph import to_onnx
 from lastlook.protocol.preprocessing import CategoryColumn, Preprocessing
+from lastlook.protocol.source import Source
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of, unpack

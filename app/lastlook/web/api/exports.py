@@ -2,15 +2,25 @@
 
 from fastapi import APIRouter
 
-from lastlook.actions import exports, predictions
+from lastlook.actions import exports, predictions, report
+from lastlook.actions.report_views import Report
 from lastlook.actions.requests import Id, SeedChoice
 from lastlook.web.dependencies import Download, Space
+from lastlook.web.report import as_html
 
 router = APIRouter(tags=["exports"])
 
 
 class Zip(Download):
     media_type = "application/zip"
+
+
+class Html(Download):
+    media_type = "text/html"
+
+
+class Json(Download):
+    media_type = "application/json"
 
 
 @router.get("/runs/{id}/bundle", response_class=Zip)
@@ -35,3 +45,17 @@ def download_final_bundle(workspace: Space, id: Id) -> Zip:
 def download_final_onnx(workspace: Space, id: Id) -> Download:
     """The final model as ONNX, with its preprocessing."""
     return Download(*exports.export(workspace, predictions.of_final(workspace, id), "onnx", final=True))
+
+
+@router.get("/experiments/{id}/report.html", response_class=Html)
+def download_report(workspace: Space, id: Id) -> Html:
+    """The report as one printable file. Before the unlock, it says that the test set is locked."""
+    gathered = report.get(workspace, id)
+    return Html(as_html(gathered), f"{gathered.experiment.name}-report.html")
+
+
+@router.get("/experiments/{id}/report.json", response_model=Report)
+def download_report_data(workspace: Space, id: Id) -> Json:
+    """All that the report is made from."""
+    gathered = report.get(workspace, id)
+    return Json(gathered.model_dump_json().encode(), f"{gathered.experiment.name}-report.json")
