@@ -321,6 +321,10 @@ class TestPredictionUploads:
         assert frame.rows() == [(1234, datetime(2024, 2, 1), "12", "NA", None, "03/04/2024")]
         assert frame.columns[0] == "size"
 
+    def test_columns_that_the_model_does_not_use_are_typed_only_if_they_fit(self, like):
+        assert like("size,y\n1,0.0\n2,1\n")["y"].to_list() == [0, 1]
+        assert like("size,y\n1,0.0\n2,to do\n")["y"].to_list() == ["0.0", "to do"]
+
     def test_empty_columns_and_markers(self, like):
         frame = like("size,when,code,region\n-200.0,,,EU\n")
         assert frame.rows() == [(None, None, None, "EU")]

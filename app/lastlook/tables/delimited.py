@@ -93,7 +93,8 @@ class Delimited:
             if by_spaces > max(by_commas, 0.5 if best == "," else 0):  # The commas are inside numbers.
                 return " "
         if best == " ":  # Text is full of spaces, so they yield to any mark that also cuts the first line.
-            return next((mark for mark in scores if scores[mark] and len(heads[mark][0].cells) > 1), best)
+            close = (mark for mark in scores if scores[mark] >= 0.8 * (scores[best] - 1) > 0)
+            return next((mark for mark in close if len(heads[mark][0].cells) > 1), best)
         return best
 
     def blocks(self, layout: Layout, floats: Container[str] = ()) -> Iterator[pl.DataFrame]:
@@ -226,8 +227,8 @@ def _quotes_are_regular(data: bytes, separator: str) -> bool:
 
 def _without_empty_rows(block: pl.DataFrame) -> pl.DataFrame:
     empty = np.ones(block.height, bool)
-    for column in block.drop(LINE):
-        empty[empty] = _is_blank(column.filter(empty))
+    for position in range(1, block.width):
+        empty[empty] = _is_blank(block.to_series(position).filter(pl.Series(empty))).to_numpy()
         if not empty.any():
             return block
     return block.filter(~empty)

@@ -30,13 +30,14 @@ _OPTION = {"number": "decimal", "date": "day_first"}
 class Typing:
     """Types the gathered columns. With `trained` they are a prediction upload, in which nothing may be lost.
 
-    `usual` is what an option is taken to be when neither the user nor the file says.
+    `given` holds each column's name and its kind, if that is known. `usual` is what an option is taken
+    to be when neither the user nor the file says.
     """
 
     def __init__(
         self,
         gathered: Gathered,
-        names: list[str],
+        given: dict[str, Kind | None],
         options: ReadOptions,
         usual: ReadOptions,
         trained: Reading | None,
@@ -49,7 +50,7 @@ class Typing:
         self.kinds: dict[str, Kind] = {}
 
         # Polars reads a name such as ^a$ as a pattern, so columns go unnamed until the end.
-        read = {name: self._read(name, gathered.columns.pop(0).alias("")) for name in names}
+        read = {name: self._read(name, given[name], gathered.columns.pop(0).alias("")) for name in given}
         parsed = {name: column for name, column in read.items() if isinstance(column, Parsed)}
         self.settled: dict[str, Any] = {}
         for kind, option in _OPTION.items():
@@ -57,10 +58,11 @@ class Typing:
             proved |= gathered.marks if kind == "number" else set()
             found = proved.pop() if len(proved) == 1 else None if proved else getattr(usual, option)
             self.settled[option] = found if getattr(options, option) is None else getattr(options, option)
-        self._ask_about_strays(parsed)
+        if not trained:
+            self._ask_about_strays(parsed)
 
         self.columns: dict[str, pl.Series] = {}
-        for name in names:
+        for name in given:
             column = read.pop(name)
             values = self._settle(name, column) if isinstance(column, Parsed) else column
             if values.dtype == pl.Float64:
@@ -69,8 +71,7 @@ class Typing:
                 self.kinds[name] = "date"
             self.columns[name] = values
 
-    def _read(self, name: str, column: pl.Series) -> pl.Series | Parsed:
-        kind = self.forced.get(name)
+    def _read(self, name: str, kind: Kind | None, column: pl.Series) -> pl.Series | Parsed:
         if column.dtype != pl.String:
             if kind in (None, "number" if column.dtype == pl.Float64 else "date"):
                 return column
@@ -146,7 +147,10 @@ class Typing:
         )
 
     def _settle(self, name: str, parsed: Parsed) -> pl.Series:
-        if strays := len(parsed.strays()):
+        strays, row, way = len(parsed.strays()), parsed.first_doubt(), self.settled[_OPTION[parsed.kind]]
+        if self.trained and name not in self.forced and (strays or (row is not None and way is None)):
+            return self._as_words(name, parsed.text, "text")  # The model does not need it.
+        if strays:
             if self.trained:
                 raise LastlookError(
                     f"{self._stray(name, parsed)} The model needs a {parsed.kind} or an empty cell."
@@ -156,10 +160,8 @@ class Typing:
             self.notes.append(f"{self._stray(name, parsed)} {counted(strays, 'cell')} became missing.")
         if parsed.remark:
             self.notes.append(f"{parsed.remark} in '{name}'.")
-        row = parsed.first_doubt()
         if row is None:
             return parsed.values
-        way = self.settled[_OPTION[parsed.kind]]
         if way is None:
             raise self._question(name, parsed, row)
         values = parsed.readings[way]

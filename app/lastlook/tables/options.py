@@ -63,8 +63,9 @@ class Reading(BaseModel):
     options: ReadOptions
     sheets: list[str] = []
     notes: list[str] = []
-    # For prediction uploads: the file's columns, empty ones included, and the labels taken as missing.
+    # For reading prediction uploads alike. The width counts empty columns too.
     width: int = 0
+    kinds: dict[str, Kind] = {}
     missing_labels: dict[str, list[str]] = {}
 
 

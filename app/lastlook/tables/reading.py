@@ -43,7 +43,10 @@ def read_table(path: Path, options: ReadOptions = _DETECT) -> Table:
 
 
 def read_like(path: Path, kinds: dict[str, Kind], trained: Reading) -> Table:
-    """Reads a prediction upload as the training file was read. Columns beyond `kinds` are kept as text."""
+    """Reads a prediction upload as the training file was read.
+
+    Columns beyond `kinds` never stop it: they get their training kind if they fit it, and else stay text.
+    """
     return _Reader(path, ReadOptions(kinds=kinds, missing=trained.options.missing), trained).table()
 
 
@@ -60,8 +63,13 @@ class _Reader:
 
     def table(self) -> Table:
         gathered = self._text(self.path) if self.format == "csv" else self._packed()
-        options = self.options.model_copy(update={"kinds": self.kinds})
-        typing = Typing(gathered, self.names, options, self._usual(), self.trained)
+        typing = Typing(
+            gathered,
+            {name: self.kinds.get(name) for name in self.names},
+            self.options,
+            self._usual(),
+            self.trained,
+        )
         columns = {
             name: column for name, column in typing.columns.items() if name in self.kinds or column.count()
         }
@@ -78,6 +86,7 @@ class _Reader:
             sheets=self.sheets,
             notes=_few(self.notes + gathered.notes + typing.notes),
             width=len(self.names),
+            kinds={name: typing.kinds[name] for name in columns},
             missing_labels=typing.missing_labels,
         )
         return Table(pl.DataFrame(columns), summarise(columns, typing.kinds), reading)
@@ -121,7 +130,8 @@ class _Reader:
         self.notes += notes
         if self.trained:
             names = self._as_trained(names) if any(written) else self._by_position(names, self.trained)
-            self.kinds = {name: self.kinds.get(name, "text") for name in names}
+            known = self.trained.kinds | self.kinds
+            self.kinds = {name: known.get(name, "text") for name in names}
         elif unknown := sorted(self.kinds.keys() - set(names)):
             raise LastlookError(
                 f"A kind is set for {listed(unknown)}, but the file has no such column.", "kinds"
@@ -131,7 +141,7 @@ class _Reader:
 
     def _as_trained(self, names: list[str]) -> list[str]:
         """The training file's spelling for names that differ from it only in case or spacing."""
-        absent = {folded(name): name for name in self.kinds.keys() - set(names)}
+        absent = {folded(name): name for name in sorted(self.kinds.keys() - set(names))}
         return [name if name in self.kinds else absent.pop(folded(name), name) for name in names]
 
     def _by_position(self, names: list[str], trained: Reading) -> list[str]:
