@@ -143,7 +143,7 @@ class Cluster:
         """The rows somewhere in the cluster. They are sent only if it does not have them."""
         with self._sending:
             parcel = self._parcels.get(rows)
-            if parcel is None or not self.client.who_has([parcel]).get(parcel.key):
+            if parcel is None or parcel.status != "finished":
                 # The copy leaves out what has been worked out from the rows here.
                 packed = pickle.dumps(replace(rows))
                 parcel = self._parcels[rows] = self.client.scatter(packed, workers=[first_to], hash=False)
@@ -216,7 +216,7 @@ class Crew:
         try:
             opened = [self._open(rows) for rows in places]
         except Exception as error:
-            raise self._lost() from error
+            raise self._lost(error) from error
         allowance = max(seconds, SLICE_SECONDS)
         return pickle.loads(self._call(remote.advance, packed, allowance, self.cluster.device, *opened))
 
@@ -240,13 +240,14 @@ class Crew:
         except Exception as error:
             if future is not None and future.status == "error" and not isinstance(error, KilledWorker):
                 raise
-            raise self._lost() from error
+            raise self._lost(error) from error
         finally:
             with self._lock:
                 self._awaited.discard(future)
 
-    def _lost(self) -> UnavailableError:
+    def _lost(self, cause: Exception) -> UnavailableError:
         self._opened.clear()
         return UnavailableError(
-            f"The cluster's worker {self.address} was lost. Its job goes on from a checkpoint."
+            f"The cluster's worker {self.address} was lost ({type(cause).__name__}). "
+            "Its job goes on from a checkpoint."
         )
