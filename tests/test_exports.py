@@ -210,6 +210,19 @@ def test_a_bundle_is_plain_data_and_always_the_same_bytes(api, locked):
     assert bundle.card.source.file_sha256 is None and bundle.card.test is None
 
 
+def test_a_bundle_keeps_only_the_spellings_of_missing_that_its_model_heeds(api, tmp_path):
+    table = make_table().with_columns(set=pl.Series(["train", "train", "validation", "test"] * 75))
+    table = altered(
+        altered(table.with_columns(shade=pl.col("colour").reverse()), 0, colour="?"), 3, shade="N/A"
+    )
+    run = api.train(api.experiment(table, split={"method": "column", "column": "set"}))
+    path = download(api, f"/runs/{run['id']}/bundle", tmp_path / "model.zip")
+    assert b"N/A" not in members(path)["model.json"]
+    file = written(make_table(5).with_columns(colour=pl.lit("?"), shade=pl.lit("N/A")), tmp_path / "new.csv")
+    served = api.post(f"/runs/{run['id']}/predict", files={"file": as_file(file)}).content
+    assert offline.predict_csv(bundle_file.load(path), file) == served
+
+
 def test_what_cannot_be_exported_is_refused_and_not_recorded(api):
     experiment = api.experiment()
     refusal = api.get(f"/runs/{api.train(experiment, **BOOSTING)['id']}/model.onnx")

@@ -98,7 +98,7 @@ def test_everything_tried_is_listed(story):
     assert [run.run_id for run in report.runs] == expected
     failed, archived, late = map(report.run, others)
     assert failed.error in page.text and archived.archived and late.after_test
-    assert "tried 5 configurations" in report.methods and "1 more configuration" in report.methods
+    assert "tried 5 configurations" in report.methods and "1 configuration after" in report.methods
     nested = report.searches[0].nested
     for words in ("archived", "after the test", "To 321: Wider", "dropout 0.3", "First try", nested.message):
         assert words in page.text

@@ -3,6 +3,7 @@
 The engine takes seconds to import, so the bundle and the table are read, and refused, before it is.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -86,6 +87,7 @@ def commands() -> None:
 @click.argument("file", type=Path)
 @click.argument("output")
 def predict_command(bundle: Path, file: Path, output: str) -> None:
+    gc.disable()  # The process is short, and collections slow its imports.
     content = predict_csv(bundle_file.load(bundle), file)
     with click.open_file(output, "wb") as target:
         target.write(content)

@@ -71,7 +71,7 @@ def _headline(experiment: ExperimentView, result: FinalView | None) -> str:
 def _runs(session: Session, experiment_id: int, history: list[Attempt]) -> list[TriedRun]:
     columns = (Run.search_id, Run.settings, Run.seeds, Run.fit_count, Run.spread, Run.note, Run.error)
     query = (
-        select(Run.id, (Run.role == "baseline").label("baseline"), Run.versions, *columns)
+        select(Run.id, (Run.role == "baseline").label("baseline"), Run.created_at, Run.versions, *columns)
         .add_columns(func.min(Fit.best_epoch).label("least"), func.max(Fit.best_epoch).label("greatest"))
         .join(Run.fits)
         .where(Run.experiment_id == experiment_id)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 
 from lastlook.actions.report_views import Record, TriedRun
 from lastlook.actions.views import ExperimentView, FinalView
@@ -146,7 +147,9 @@ def _preprocessing(experiment: ExperimentView) -> Iterator[str]:
 
 
 def _development(record: Record) -> Iterator[str]:
-    runs = [run for run in record.runs if not run.after_test]
+    # By time, since a run that is resumed after the unlock counts as after the test, yet was tried before.
+    unlocked_at = record.final.created_at if record.final else datetime.max.replace(tzinfo=UTC)
+    runs = [run for run in record.runs if run.created_at < unlocked_at]
     families = Counter(run.model for run in runs)
     tried = _joined(f"{count:,} {FAMILY_WORDS[model]}" for model, count in families.items())
     fits = counted(sum(run.fit_count for run in runs), "fit")
@@ -155,7 +158,7 @@ def _development(record: Record) -> Iterator[str]:
         f"({tried}; {fits} in all), scored by validation {METRICS[record.experiment.metric].label}."
     )
     raises = [entry for budget in record.budgets for entry in budget.history[1:]]
-    if early := [each for each in raises if not record.final or each.created_at < record.final.created_at]:
+    if early := [each for each in raises if each.created_at < unlocked_at]:
         yield f"A declared budget of fits was raised {_times(len(early))}."
 
 
@@ -241,7 +244,7 @@ def _disclosures(record: Record) -> Iterator[str]:
     if exports := record.exports_before_unlock:
         yield f"A model was exported {_times(len(exports))} while the test rows were locked."
     if late := sum(run.after_test for run in record.runs):
-        yield f"After the unlock we tried {counted(late, 'more configuration')}, without testing."
+        yield f"We trained {counted(late, 'configuration')} after the unlock, without testing."
 
 
 def _software(record: Record) -> Iterator[str]:

@@ -19,6 +19,7 @@ from lastlook.protocol.source import Source
 class TriedRun(Attempt):
     """`kept_epochs` holds the least and the greatest among its fits, and is empty until one has any."""
 
+    created_at: datetime
     baseline: bool
     search_id: int | None
     settings: StoredSettings
