@@ -3,12 +3,14 @@
 import argparse
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
+from typing import NamedTuple
 
+import psutil
 from sqlalchemy.orm import Session
 
 from lastlook.client import Client, Experiment
@@ -21,7 +23,13 @@ WORKERS = 2
 ROWS = 5000
 GRID = {"learning_rate": [0.001, 0.002, 0.004, 0.008], "dropout": [0.0, 0.1, 0.2, 0.3]}
 SEEDS = 2
-TRIAL_EPOCHS = 30
+TRIAL_EPOCHS = 100
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    scores: list[float | None]
 
 
 class TimedWorkspace(Workspace):
@@ -46,61 +54,59 @@ def warmed_up(server: Server) -> Experiment:
     return experiment
 
 
-def search(experiment: Experiment, epochs: int) -> tuple[float, list[float | None]]:
-    """Seconds, and the scores."""
-    started = time.perf_counter()
-    launched = experiment.search(
-        settings={"patience": None, "max_epochs": epochs}, grid=GRID, seeds=SEEDS
-    ).wait()
-    seconds = time.perf_counter() - started
-    return seconds, [run.score for run in experiment.runs(search_id=launched.id)]
+def cpu_seconds() -> float:
+    """Of this process and all that it started. Unlike the clock, it is hardly moved by other programs."""
+    here = psutil.Process()
+    return sum(sum(each.cpu_times()[:2]) for each in (here, *here.children(recursive=True)))
+
+
+def search(experiment: Experiment, epochs: int) -> Timing:
+    started, cpu = time.perf_counter(), cpu_seconds()
+    settings = {"patience": None, "max_epochs": epochs}
+    launched = experiment.search(settings=settings, grid=GRID, seeds=SEEDS).wait()
+    spent = time.perf_counter() - started, cpu_seconds() - cpu
+    return Timing(*spent, [run.score for run in experiment.runs(search_id=launched.id)])
+
+
+def on_a_cluster(folder: Path, epochs: int) -> tuple[Timing, float, float]:
+    """Also a slice's seconds of the runners' CPU and of the write lock. The runners live in this process."""
+    with Server(folder / "cluster", 0) as server, DaskCluster(folder) as dask, ExitStack() as stack:
+        for _ in range(WORKERS):
+            dask.add_worker()
+        workspace, leaving = TimedWorkspace(server.home), Event()
+        reach = partial(cluster.connect, dask.address)
+        runners = Thread(target=cluster.serve, args=[workspace, "benchmark", "cpu", leaving, reach])
+        runners.start()
+        stack.callback(runners.join)
+        stack.callback(leaving.set)
+        observer = stack.enter_context(reach())
+
+        def totals() -> tuple[float, ...]:
+            tasks = observer.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+            return tasks, time.process_time(), workspace.held
+
+        experiment = warmed_up(server)
+        before, timing = totals(), search(experiment, epochs)
+        slices, cpu, held = (now - then for now, then in zip(totals(), before, strict=True))
+    return timing, cpu / slices, held / slices
 
 
 def main(seconds: float = 60) -> None:
     with TemporaryDirectory() as folder:
         with Server(Path(folder, "local"), WORKERS) as server:
             experiment = warmed_up(server)
-            epochs = max(1, round(TRIAL_EPOCHS * seconds / search(experiment, TRIAL_EPOCHS)[0]))
-            epochs = max(1, round(epochs * seconds / 5 / search(experiment, epochs // 5 + 1)[0]))
-            local_seconds, local_scores = search(experiment, epochs)
+            epochs = max(1, round(TRIAL_EPOCHS * seconds / search(experiment, TRIAL_EPOCHS).seconds))
+            local = search(experiment, epochs)
+        remote, cpu, held = on_a_cluster(Path(folder), epochs)
 
-        with Server(Path(folder, "cluster"), 0) as server, DaskCluster(folder) as dask:
-            for _ in range(WORKERS):
-                dask.add_worker()
-            # The runners live in this process, to be timed.
-            workspace, leaving, reach = (
-                TimedWorkspace(server.home),
-                Event(),
-                partial(cluster.connect, dask.address),
-            )
-            runners = Thread(target=cluster.serve, args=[workspace, "benchmark", "cpu", leaving, reach])
-            runners.start()
-            try:
-                with reach() as observer:
-
-                    def totals() -> tuple[float, ...]:
-                        tasks = observer.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-                        return tasks, time.process_time(), workspace.held
-
-                    experiment = warmed_up(server)
-                    before = totals()
-                    cluster_seconds, cluster_scores = search(experiment, epochs)
-                    slices, cpu, held = (now - then for now, then in zip(totals(), before, strict=True))
-            finally:
-                leaving.set()
-                runners.join()
-
-    print(
-        f"{len(local_scores) * SEEDS} fits of {epochs:,} epochs on {ROWS:,} rows, with {WORKERS} workers.\n"
-    )
-    print("| Local workers | Cluster | Overhead | Same scores |\n|---|---|---|---|")
-    overhead, same = cluster_seconds / local_seconds - 1, "yes" if cluster_scores == local_scores else "no"
-    print(f"| {local_seconds:.1f} s | {cluster_seconds:.1f} s | {overhead:+.1%} | {same} |\n")
-    print(
-        f"| Cost of a {cluster.SLICE_SECONDS} s slice, over {slices} | Time | Workers that would use it up |"
-    )
+    print(f"{len(local.scores) * SEEDS} fits of {epochs:,} epochs on {ROWS:,} rows, with {WORKERS} workers.")
+    print(f"The scores are {'equal' if local.scores == remote.scores else 'NOT equal'}.\n")
+    print("| The search | Local workers | Cluster | Overhead |\n|---|---|---|---|")
+    for name, here, there in zip(("By the clock", "CPU, all processes"), local, remote, strict=False):
+        print(f"| {name} | {here:.1f} s | {there:.1f} s | {there / here - 1:+.1%} |")
+    print(f"\n| One slice of {cluster.SLICE_SECONDS} s takes | Time | Workers that would use it all |")
     print("|---|---|---|")
-    for name, cost in (("The runner process's CPU", cpu / slices), ("SQLite's write lock", held / slices)):
+    for name, cost in (("The runner process's CPU", cpu), ("SQLite's write lock", held)):
         print(f"| {name} | {cost * 1000:.1f} ms | {1 + cluster.SLICE_SECONDS / cost:.0f} |")
 
 

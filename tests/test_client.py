@@ -113,6 +113,7 @@ def test_a_pandas_frame_keeps_its_types_and_not_its_index(client):
             "band": pd.cut(x, 3),
             "count": pd.array([1, None, 3] * 40, dtype="Int64"),
             "day": pd.date_range("2024-01-01", periods=120, tz="Europe/Paris"),
+            "mixed": pd.Series([np.int64(1), np.float32(1.5), None] * 40, dtype=object),
             "code": ["007", "010", None] * 40,
             "^y$": x > 0,
         }
@@ -124,9 +125,11 @@ def test_a_pandas_frame_keeps_its_types_and_not_its_index(client):
         ("band", "category", 0),
         ("count", "number", 40),
         ("day", "date", 0),
+        ("mixed", "number", 40),
         ("code", "category", 40),
         ("^y$", "category", 0),
     ]
+    assert dataset.columns[5].distinct == 2
     experiment = dataset.create_experiment("Frame", "^y$", split={"method": "random"})
     run, split = experiment.suggested(), experiment.split_rows()
     predicted = run.predict(frame)

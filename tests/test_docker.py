@@ -1,4 +1,4 @@
-"""The compose file's services as plain processes: its commands, environment and health checks, on loopback."""
+"""The compose file's services as plain processes: commands, environment and health checks, on loopback."""
 
 import os
 import re

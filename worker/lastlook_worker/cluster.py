@@ -116,7 +116,7 @@ class Cluster:
             )
             while not leaving.is_set() and (threads := self._threads()) is not None:
                 for address in crews.keys() - threads.keys():
-                    crews.pop(address).dismiss()
+                    crews.pop(address).abandon()
                 for address in threads.keys() - crews.keys():
                     crews[address] = Crew(self, address, threads[address])
                 refusals = [crew.refusal for crew in crews.values() if crew.refusal]
@@ -124,10 +124,11 @@ class Cluster:
                     raise LastlookError(f"None of the cluster's workers can be used. {refusals[0]}")
                 leaving.wait(WATCH_SECONDS)
         finally:
+            # Slices under way get the time to be committed. Closing cancels the rest.
             for crew in crews.values():
-                crew.dismiss()
+                crew.dismissed.set()
             for crew in crews.values():
-                crew.chief.join(SLICE_SECONDS)
+                crew.chief.join(2 * SLICE_SECONDS)
             self.client.close()
 
     def _threads(self) -> dict[str, int] | None:
@@ -168,7 +169,7 @@ class Crew:
     def __init__(self, cluster: Cluster, address: str, threads: int) -> None:
         self.cluster, self.address = cluster, address
         self.refusal: str | None = None
-        self._dismissed = TakingTurns(cluster.idling)
+        self.dismissed = TakingTurns(cluster.idling)
         self._lock = Lock()
         self._awaited: set[Future] = set()
         # The worker's own copy of the rows, which Dask leaves in place, as it would not a mere replica.
@@ -176,10 +177,10 @@ class Crew:
         self.chief = Thread(target=self._work, args=[threads], daemon=True)
         self.chief.start()
 
-    def dismiss(self) -> None:
+    def abandon(self) -> None:
         """A task for a worker that has gone would wait for ever, so it is cancelled."""
         with self._lock:
-            self._dismissed.set()
+            self.dismissed.set()
             awaited = list(self._awaited)
         with suppress(Exception):
             self.cluster.client.cancel(awaited)
@@ -189,7 +190,7 @@ class Crew:
             return
         cluster = self.cluster
         names = (f"{cluster.name}-{secrets.token_hex(4)}" for _ in range(threads))
-        runners = [Runner(cluster.workspace, name, self._advance, self._dismissed) for name in names]
+        runners = [Runner(cluster.workspace, name, self._advance, self.dismissed) for name in names]
         running = [Thread(target=runner.run, daemon=True) for runner in runners]
         for thread in running:
             thread.start()
@@ -204,7 +205,7 @@ class Crew:
             )
             self._call(remote.load_engine)
         except Exception as error:
-            if not self._dismissed.is_set():
+            if not self.dismissed.is_set():
                 self.refusal = str(error)
                 log.warning("The worker %s is left out. %s", self.address, error)
             return False
@@ -233,7 +234,7 @@ class Crew:
         future = None
         try:
             with self._lock:
-                if self._dismissed.is_set():
+                if self.dismissed.is_set():
                     raise CancelledError
                 self._awaited.add(future := self._submit(function, *arguments))
             return future.result()

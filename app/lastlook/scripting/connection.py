@@ -31,7 +31,7 @@ class Connection:
     def __init__(self, url: str, token: str | None) -> None:
         self.url = url.rstrip("/")
         self.http = httpx.Client(
-            headers={b"Authorization": f"Bearer {token}".encode()} if token else None,
+            headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else None,
             # Reading a large table takes as long as it takes.
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
             # A proxy named in the environment must not be handed what is meant for this machine.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Table: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pd.DataFrame"
 
-PLAIN_VALUES = (type(None), str, int, float, np.number, np.bool_, Decimal, date, time, timedelta)
+PLAIN_VALUES = (type(None), str, int, float, Decimal, date, time, timedelta)
 DEFUSED = r"^'(\s*[=+\-@]|[\t\r\n])"
 
 
@@ -68,7 +68,9 @@ def _from_pandas(column: "pd.Series") -> pl.Series:
     """`pl.from_pandas` needs pyarrow for all but NumPy's own types."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(column.to_numpy())
-    values = column.astype(object).where(column.notna(), None)
+    cells = column.astype(object).where(column.notna(), None)
+    # Polars would cut a NumPy float down to the type of the integers before it.
+    values = [each.item() if isinstance(each, np.generic) else each for each in cells]
     return pl.Series([each if isinstance(each, PLAIN_VALUES) else str(each) for each in values], strict=False)
 
 
