@@ -112,10 +112,11 @@ def _stored_token(workspace: Workspace) -> str:
 
 def _clear_leftovers(workspace: Workspace) -> None:
     """What the last server's requests were in the middle of. None of it was acknowledged."""
-    with workspace.write() as session:
-        session.execute(delete(Job).where(Job.kind.in_(("predict", "importance"))))
+    # Files first: they may be what has filled the disk.
     shutil.rmtree(workspace.files.scratch_folder, ignore_errors=True)
     workspace.make_folders()
+    with workspace.write() as session:
+        session.execute(delete(Job).where(Job.kind.in_(("predict", "importance"))))
     for worker in workspace.heartbeats.silences().keys() - workspace.heartbeats.alive():
         workspace.heartbeats.forget(worker)
     remove_deleted_files(workspace)

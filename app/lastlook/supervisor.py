@@ -12,7 +12,9 @@ from threading import Event, Thread
 
 import psutil
 
-from lastlook.store.heartbeats import LEASE_SECONDS
+from lastlook.errors import LastlookError
+from lastlook.store import queue
+from lastlook.store.heartbeats import BEAT_SECONDS, LEASE_SECONDS
 from lastlook.store.workspace import Workspace
 
 WATCH_SECONDS = 0.2
@@ -74,26 +76,41 @@ def _keep_one_running(workspace: Workspace, options: Sequence[str], leaving: Eve
     while not leaving.is_set():
         worker = WorkerProcess(workspace, options)
         while worker.process.poll() is None and not leaving.wait(WATCH_SECONDS):
-            if _is_hung(workspace, worker.name):
-                worker.process.kill()
-        worker.end(GRACE_SECONDS)
+            look_after(workspace, worker.name, worker.process.pid)
+        # One that is still starting has nothing to finish.
+        worker.end(GRACE_SECONDS if worker.name in workspace.heartbeats.silences() else 0)
+        if leaving.is_set():
+            with suppress(LastlookError):
+                queue.hand_back(workspace, worker.name)
         # Its job is free at once, without the wait for its lease to run out.
         workspace.heartbeats.forget(worker.name)
         leaving.wait(SHORTEST_LIFE - (time.monotonic() - worker.started))
 
 
-def _is_hung(workspace: Workspace, name: str) -> bool:
-    """A silent worker has lost its lease and does no harm, unless it froze while holding the database."""
-    silence = workspace.heartbeats.silences().get(name, 0.0)
-    if silence < LEASE_SECONDS:
-        return False
-    blocked = False
+def look_after(workspace: Workspace, name: str, pid: int) -> None:
+    """Beat for a worker that is too busy to. Kill one that is frozen, at once if it holds the database."""
+
+    def silence() -> float:
+        return workspace.heartbeats.silences().get(name, 0.0)
+
+    if silence() < 2 * BEAT_SECONDS:
+        return
+    with suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        before = process.cpu_times()
+        # A beat's time, because a machine that wakes from sleep finds every worker silent.
+        time.sleep(BEAT_SECONDS)
+        # A library's long call can hold the interpreter's lock, and with it the heartbeat.
+        if process.cpu_times() != before:
+            workspace.heartbeats.beat(name)
+        elif silence() > HUNG_SECONDS or (silence() > LEASE_SECONDS and _is_held(workspace)):
+            process.kill()
+
+
+def _is_held(workspace: Workspace) -> bool:
     try:
-        with closing(sqlite3.connect(workspace.database, timeout=2)) as connection:
+        with closing(sqlite3.connect(workspace.database, timeout=1)) as connection:
             connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError:
-        blocked = True
-    # Asked again after a beat's time, because a machine that wakes from sleep finds every worker silent.
-    time.sleep(1.5)
-    silence = workspace.heartbeats.silences().get(name, 0.0)
-    return silence > (LEASE_SECONDS if blocked else HUNG_SECONDS)
+    except sqlite3.Error:
+        return True
+    return False

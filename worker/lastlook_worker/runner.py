@@ -22,6 +22,7 @@ class Runner:
         self.name = name
         self.advance = advance
         self.leaving = leaving
+        self._warning = ""
 
     def run(self) -> None:
         """Work until `leaving` is set. A training job is then handed back at the end of its slice."""
@@ -46,13 +47,16 @@ class Runner:
         try:
             if lease := queue.claim(self.workspace, self.name):
                 self._work(lease)
+                self._warning = ""
             else:
                 self.leaving.wait(IDLE_SECONDS)
         except queue.LeaseLostError:
             pass
-        except UnavailableError as error:
+        except LastlookError as error:
             # The job is not at fault. It is claimed again, from its last checkpoint.
-            log.warning("%s", error)
+            if self._warning != str(error):
+                self._warning = str(error)
+                log.warning("%s", error)
             self.leaving.wait(RETRY_SECONDS)
 
     def _work(self, lease: queue.Lease) -> None:
@@ -67,9 +71,12 @@ class Runner:
                         predict.predict(lease)
                     case "importance":
                         predict.importance(lease)
-        except (queue.LeaseLostError, UnavailableError):
+        except queue.LeaseLostError:
             raise
         except LastlookError as error:
+            # Training and scoring can wait for a full disk to be cleared, but a request cannot.
+            if isinstance(error, UnavailableError) and lease.job.kind in ("train", "final"):
+                raise
             lease.fail(str(error))
         except MemoryError:
             lease.fail("The worker ran out of memory. Try a smaller model or fewer features.")

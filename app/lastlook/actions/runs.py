@@ -81,15 +81,16 @@ def stop(workspace: Workspace, run_id: int) -> RunView:
 
 
 def stop_runs(session: Session, runs: Sequence[Run]) -> None:
-    """Fits that never began end here. The others need a worker, which restores their kept weights."""
+    """Fits that have saved nothing end here. The others need a worker, which restores their kept weights."""
     active = [run for run in runs if run.status in ACTIVE and not run.baseline]
     for run in active:
         run.stop_requested = True
         for fit in run.fits:
             if fit.ending or fit.job is None:
                 continue
-            if fit.job.worker is None and fit.seconds == 0:
-                fit.ending = "stopped"
+            if fit.seconds == 0:
+                # Its worker may be deep in a linear fit, so the lease is taken away and not waited for.
+                fit.ending, fit.job.worker = "stopped", None
             else:
                 fit.job.urgent = True
     session.flush()
@@ -99,7 +100,7 @@ def stop_runs(session: Session, runs: Sequence[Run]) -> None:
 def resume(workspace: Workspace, run_id: int) -> RunView:
     with workspace.write() as session:
         run = find_run(session, run_id)
-        if run.status != "stopped":
+        if run.status != "stopped" and not (run.status == "failed" and _was_interrupted(session, run)):
             raise ConflictError(f"“{run.name}” is {run.status}. Only a stopped run can be resumed.")
         if final := find_final(session, run.experiment_id):
             if run.id in (entrant.run_id for entrant in final.plan.entrants):
@@ -109,9 +110,15 @@ def resume(workspace: Workspace, run_id: int) -> RunView:
     return get(workspace, run_id)
 
 
+def _was_interrupted(session: Session, run: Run) -> bool:
+    """Failed for an outside cause, such as a damaged file. A fit that fails by itself has no checkpoint."""
+    begun = [fit.id for fit in run.fits if fit.ending == "failed" and fit.epochs_run]
+    return len(progress.read_artifacts(session, begun, "checkpoint")) == len(begun)
+
+
 def resume_runs(session: Session, workspace: Workspace, experiment: Experiment, runs: Sequence[Run]) -> None:
-    fits = [fit for run in runs for fit in run.fits if fit.ending == "stopped"]
+    fits = [fit for run in runs for fit in run.fits if fit.ending in ("stopped", "failed")]
     for fit in fits:
-        fit.ending, fit.score, fit.metrics = None, None, {}
-        fit.run.status, fit.run.score, fit.run.spread = "queued", None, None
+        fit.ending, fit.error, fit.score, fit.metrics = None, None, None, {}
+        fit.run.status, fit.run.error, fit.run.score, fit.run.spread = "queued", None, None, None
     launching.queue_fits(session, workspace, experiment, fits)

@@ -28,12 +28,17 @@ def stored_files(session: Session, *, deleted: bool = False) -> set[str]:
 
 def back_up_database(workspace: Workspace, destination: Path) -> None:
     destination.touch(mode=0o600)
-    with (
-        plain_storage_errors(),
-        closing(sqlite3.connect(workspace.database, timeout=BUSY_SECONDS)) as source,
-        closing(sqlite3.connect(destination)) as target,
-    ):
-        source.backup(target)
+    try:
+        with (
+            plain_storage_errors(),
+            closing(sqlite3.connect(workspace.database, timeout=BUSY_SECONDS)) as source,
+            closing(sqlite3.connect(destination)) as target,
+        ):
+            source.backup(target)
+    except BaseException:
+        # Half a copy could be taken for a backup.
+        destination.unlink()
+        raise
 
 
 def back_up(workspace: Workspace, destination: Path) -> None:

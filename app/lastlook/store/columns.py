@@ -4,10 +4,12 @@ import zlib
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import DateTime, Dialect, LargeBinary, Text, TypeDecorator
 
 from lastlook.errors import DamagedError
+
+ADVICE = "Run `lastlook check`, then restore a backup."
 
 T = TypeVar("T")
 
@@ -41,7 +43,10 @@ class Document(TypeDecorator[T]):
         return None if value is None else self._adapter.dump_json(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> T | None:
-        return None if value is None else self._adapter.validate_json(value)
+        try:
+            return None if value is None else self._adapter.validate_json(value)
+        except ValidationError:
+            raise DamagedError(f"A stored record is damaged. {ADVICE}") from None
 
 
 class Checked(TypeDecorator[bytes]):
@@ -58,7 +63,5 @@ class Checked(TypeDecorator[bytes]):
             return None
         content = value[4:]
         if zlib.crc32(content).to_bytes(4) != value[:4]:
-            raise DamagedError(
-                "A stored model or curve is damaged. Run `lastlook check`, then restore a backup."
-            )
+            raise DamagedError(f"A stored model or curve is damaged. {ADVICE}")
         return content

@@ -26,7 +26,7 @@ def ask(
 ) -> pl.DataFrame:
     with workspace.files.scratch() as folder:
         if question is not None:
-            question.write_ipc(folder / "question")
+            _write(question, folder / "question")
         payload = {"fit_ids": list(fit_ids), "folder": folder.name}
         job = Job(kind=kind, experiment_id=experiment_id, payload=payload, urgent=True)
         with workspace.write() as session:
@@ -40,6 +40,11 @@ def ask(
         if not (folder / "answer").exists():
             raise ConflictError("The experiment was deleted while this request waited.")
         return pl.read_ipc((folder / "answer").read_bytes())
+
+
+def _write(table: pl.DataFrame, path: Path) -> None:
+    # Polars' own errors for a full disk carry no error number.
+    path.write_bytes(table.write_ipc(None).getbuffer())
 
 
 def _wait(workspace: Workspace, job_id: int) -> None:
@@ -68,7 +73,7 @@ def question(lease: Lease) -> pl.DataFrame:
 
 def answer(lease: Lease, table: pl.DataFrame) -> None:
     draft = _folder(lease) / f"answer-{lease.job.attempt}"
-    table.write_ipc(draft)
+    _write(table, draft)
     with lease.write() as (session, job):
         draft.rename(draft.with_name("answer"))
         session.delete(job)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlalchemy import and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, and_, exists, func, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from lastlook.store import progress
@@ -36,6 +36,9 @@ class LeaseLostError(Exception):
 def enqueue(session: Session, jobs: Sequence[Job]) -> None:
     """Queue jobs as one launch."""
     least_served = session.scalar(select(func.min(Job.served)).where(Job.kind == "train")) or 0.0
+    # Head starts must not add up, or the first of many launches would wait for all the others.
+    furthest_back = least_served + HEAD_START * Job.stride
+    session.execute(update(Job).where(Job.served > furthest_back).values(served=furthest_back))
     launch = secrets.token_hex(8)
     for place, job in enumerate(jobs):
         job.launch, job.stride = launch, len(jobs)
@@ -53,10 +56,26 @@ class Lease:
     def write(self) -> Iterator[tuple[Session, Job]]:
         """A transaction that begins only if this attempt still holds the job."""
         with self.workspace.write() as session:
-            job = session.get(Job, self.job.id)
-            if job is None or job.attempt != self.job.attempt or job.worker is None:
-                raise LeaseLostError
-            yield session, job
+            yield session, self._held(session)
+
+    def check(self) -> None:
+        with self.workspace.read() as session:
+            self._held(session)
+
+    def _held(self, session: Session) -> Job:
+        job = session.get(Job, self.job.id)
+        if job is None or job.attempt != self.job.attempt or job.worker is None:
+            raise LeaseLostError
+        return job
+
+    def is_due_to_yield(self, session: Session, job: Job, *, to_own_launch: bool, only_urgent: bool) -> bool:
+        waiting = _IN_TURN.where(Job.id != job.id, _is_free(self.workspace, job.worker))
+        waiting = waiting.where(
+            Job.urgent if only_urgent else or_(Job.urgent, Job.served < job.served - TURN)
+        )
+        return (
+            session.scalar(waiting if to_own_launch else waiting.where(Job.launch != job.launch)) is not None
+        )
 
     def fail(self, reason: str) -> None:
         with self.write() as (session, job):
@@ -69,16 +88,21 @@ def charge(job: Job, seconds: float) -> None:
     job.crashes, job.urgent = 0, False
 
 
-def is_due_to_yield(session: Session, job: Job, *, to_own_launch: bool) -> bool:
-    waiting = _IN_TURN.where(Job.worker.is_(None), or_(Job.urgent, Job.served < job.served - TURN))
-    return session.scalar(waiting if to_own_launch else waiting.where(Job.launch != job.launch)) is not None
+def _is_free(workspace: Workspace, for_worker: str | None) -> ColumnElement[bool]:
+    # A job under the worker's own name is one that it could not hand back, on a full disk.
+    others = [name for name in workspace.heartbeats.alive() if name != for_worker]
+    return or_(Job.worker.is_(None), Job.worker.not_in(others))
+
+
+def hand_back(workspace: Workspace, worker: str) -> None:
+    """Free the job of a worker that was told to leave, so that it is not counted as a crash."""
+    with workspace.write() as session:
+        session.execute(update(Job).where(Job.worker == worker).values(worker=None))
 
 
 def claim(workspace: Workspace, worker: str) -> Lease | None:
     def next_job(session: Session) -> Job | None:
-        # A job under the claimant's own name is one that it could not hand back, on a full disk.
-        others = [name for name in workspace.heartbeats.alive() if name != worker]
-        return session.scalar(_IN_TURN.where(or_(Job.worker.is_(None), Job.worker.not_in(others))))
+        return session.scalar(_IN_TURN.where(_is_free(workspace, worker)))
 
     # An idle worker asks many times a second, so it looks before it takes the write lock.
     with workspace.read() as session:

@@ -17,6 +17,13 @@ from lastlook.store.heartbeats import Heartbeats
 
 DATABASE = "lastlook.db"
 BUSY_SECONDS = 60
+UNWRITABLE_FILE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+UNWRITABLE_DATABASE = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_CANTOPEN,
+)
 
 
 class Workspace:
@@ -80,10 +87,9 @@ def explain_storage_error(error: BaseException) -> LastlookError | None:
     """The plain words for a fault of the disk or the database, if this is one."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
-    full = isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    if full or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+    if getattr(cause, "errno", None) in UNWRITABLE_FILE or code in UNWRITABLE_DATABASE:
         return UnavailableError(
-            "The workspace's disk is full or cannot be written to. Nothing stored was lost. "
+            "The disk is full or cannot be written to. Nothing stored was lost. "
             "Free some space and try again; runs continue by themselves."
         )
     if code == sqlite3.SQLITE_BUSY:
@@ -91,7 +97,7 @@ def explain_storage_error(error: BaseException) -> LastlookError | None:
             f"Another program has held the workspace for {BUSY_SECONDS} seconds. Close it and try again."
         )
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return DamagedError(f"{DATABASE} is damaged. Run `lastlook check`, then restore a backup.")
+        return DamagedError(f"{DATABASE} is damaged. Restore the workspace from a backup.")
     return None
 
 

@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.errors import ServerErrorMiddleware
 
 from lastlook.actions.views import ErrorView, Problem
 from lastlook.errors import LastlookError
@@ -85,5 +86,7 @@ async def _on_error(request: Request, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (LastlookError, RequestValidationError, ValidationError, HTTPException, Exception):
+    for kind in (LastlookError, RequestValidationError, ValidationError, HTTPException):
         app.add_exception_handler(kind, _on_error)
+    # The framework's own last resort lies outside the guard, whose headers an error page needs too.
+    app.add_middleware(ServerErrorMiddleware, handler=_on_error)

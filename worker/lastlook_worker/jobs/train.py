@@ -1,15 +1,19 @@
 """Trains one stack of fits, a slice at a time. Each slice is one commit: checkpoints with their epochs."""
 
 import math
+import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import current_thread, main_thread
 from typing import TypeAlias
 
 import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
+from lastlook.errors import DamagedError
 from lastlook.protocol import metrics
 from lastlook.store import progress, queue
 from lastlook.store.files import Files, pack
@@ -28,6 +32,7 @@ Advance: TypeAlias = Callable[[Sequence[engine.Fit], float], list[engine.Progres
 SHORTEST_SLICE = 0.08
 LONGEST_SLICE = 0.6
 WORK_PER_COMMIT = 8
+WORK_PER_RESUME = 4
 
 NO_EPOCHS = np.empty((0, len(progress.SERIES)))
 DIVERGED = (
@@ -46,13 +51,18 @@ def train(lease: queue.Lease, advance: Advance, leaving: Callable[[], bool]) -> 
     """Until every fit has ended, another job's turn has come, or the worker is leaving."""
     files = lease.workspace.files
     experiment, trainees, stopping = _load(lease)
-    allowance = SHORTEST_SLICE
+    allowance, turn_ends = SHORTEST_SLICE, None
+    resumed = any(each.fit.state is not None for each in trainees)
     while True:
         if stopping:
             updates = [_stopped(each) for each in trainees if each.stored.run_id in stopping]
             seconds = 0.0
         else:
-            updates, seconds = _advance(trainees, advance, allowance)
+            with _abandoned_if_lost(lease):
+                updates, seconds = _advance(trainees, advance, allowance)
+        if turn_ends is None:
+            # Boosting resumes by replaying all its trees, and a turn must be long enough to repay that.
+            turn_ends = time.monotonic() + resumed * WORK_PER_RESUME * (seconds - allowance)
         by_id = {each.stored.id: each for each in trainees}
         run_ids = {by_id[update.columns["id"]].stored.run_id for update in updates}
         for update in updates:
@@ -71,10 +81,33 @@ def train(lease: queue.Lease, advance: Advance, leaving: Callable[[], bool]) -> 
             stopping = _asked_to_stop(session, [each.stored for each in trainees])
             # Only a network resumes cheaply, so others do not take turns within their own launch.
             is_network = trainees[0].fit.settings.model == "mlp"
-            if leaving() or (not stopping and queue.is_due_to_yield(session, job, to_own_launch=is_network)):
+            is_due = lease.is_due_to_yield(
+                session, job, to_own_launch=is_network, only_urgent=time.monotonic() < turn_ends
+            )
+            if leaving() or (is_due and not stopping):
                 job.worker, job.urgent = None, bool(stopping)
                 return
         allowance = min(max(SHORTEST_SLICE, WORK_PER_COMMIT * (time.perf_counter() - started)), LONGEST_SLICE)
+
+
+@contextmanager
+def _abandoned_if_lost(lease: queue.Lease) -> Iterator[None]:
+    """A linear fit is one slice however long it takes, so a timer breaks it off once it is not wanted."""
+    # Only the main thread gets signals. Runners in other threads just wait for a cluster.
+    if current_thread() is not main_thread():
+        yield
+        return
+
+    def look(*_: object) -> None:
+        lease.check()
+        signal.setitimer(signal.ITIMER_VIRTUAL, LONGEST_SLICE)
+
+    signal.signal(signal.SIGVTALRM, look)
+    signal.setitimer(signal.ITIMER_VIRTUAL, LONGEST_SLICE)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGVTALRM, signal.SIG_IGN)
 
 
 def _load(lease: queue.Lease) -> tuple[Experiment, list[Trainee], set[int]]:
@@ -82,8 +115,12 @@ def _load(lease: queue.Lease) -> tuple[Experiment, list[Trainee], set[int]]:
         experiment = load_experiment(session, lease.job.experiment_id)
         unfinished = select(Fit).where(Fit.job_id == lease.job.id, Fit.ending.is_(None)).order_by(Fit.id)
         fits = session.scalars(unfinished.options(joinedload(Fit.run))).all()
-        checkpoints = progress.read_artifacts(session, [fit.id for fit in fits], "checkpoint")
         stopping = _asked_to_stop(session, fits)
+        try:
+            checkpoints = progress.read_artifacts(session, [fit.id for fit in fits], "checkpoint")
+        except DamagedError:
+            _fail_damaged(lease, fits)
+            return _load(lease)
     trainees = []
     for fit in fits:
         prepared = load_prepared(lease.workspace.files, experiment, fit)
@@ -91,6 +128,18 @@ def _load(lease: queue.Lease) -> tuple[Experiment, list[Trainee], set[int]]:
         trainee = engine.Fit(fit.run.settings, fit.seed, prepared.rows, fit.run.fixed_epochs, state)
         trainees.append(Trainee(fit, prepared, trainee))
     return experiment, trainees, stopping
+
+
+def _fail_damaged(lease: queue.Lease, fits: Sequence[Fit]) -> None:
+    """Only those whose own checkpoint is damaged; the rest of the stack goes on."""
+    with lease.write() as (session, _):
+        for fit in fits:
+            try:
+                progress.read_artifacts(session, [fit.id], "checkpoint")
+            except DamagedError as error:
+                failure = {"id": fit.id, "ending": "failed", "error": str(error)}
+                progress.record(session, [FitUpdate(failure, NO_EPOCHS)])
+                progress.summarise(session, [fit.run_id])
 
 
 def _asked_to_stop(session: Session, fits: Sequence[Fit]) -> set[int]:

@@ -64,10 +64,14 @@ async def watch_experiment(
         yield event
 
 
-def _describe(workspace: Workspace, run_ids: frozenset[int]) -> tuple[str, bool]:
-    """The runs as JSON, and whether any of them is still under way."""
-    views = runs.get_many(workspace, run_ids)
-    return _RUN_LIST.dump_json(views).decode(), any(view.status in runs.ACTIVE for view in views)
+def _news(
+    workspace: Workspace, changed: frozenset[int], watched: frozenset[int], cursor: int, points: int | None
+) -> tuple[str, bool, bytes | None, int]:
+    """The changed runs as JSON, whether any is still under way, the epochs past a cursor, and the new one."""
+    # The runs are read first, so that a run seen to have ended has all its epochs sent.
+    views = runs.get_many(workspace, changed)
+    active = any(view.status in runs.ACTIVE for view in views)
+    return _RUN_LIST.dump_json(views).decode(), active, *curves.since(workspace, watched, cursor, points)
 
 
 async def _events(
@@ -80,9 +84,9 @@ async def _events(
                 workers = hub.workers
                 yield ServerSentEvent(event="workers", data=workers, retry=RECONNECT_MILLISECONDS)
             if watched := watcher.run_ids & changed:
-                # The runs are read first, so that a run seen to have ended has all its epochs sent.
-                described, active = await hub.ask(_describe, watched)
-                epochs, cursor = await hub.ask(curves.since, watcher.run_ids, cursor, points)
+                described, active, epochs, cursor = await hub.ask(
+                    _news, watched, watcher.run_ids, cursor, points
+                )
                 if epochs:
                     yield ServerSentEvent(event="curves", raw_data=epochs.decode(), id=str(cursor))
                 yield ServerSentEvent(event="runs", raw_data=described)
