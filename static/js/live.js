@@ -41,7 +41,7 @@ class LivePage extends HTMLElement {
   #workerTimer;
   #cursor = 0;
   #leading = true;
-  #refresh = paced(() => this.isConnected && refresh(), () => REFRESH_MS);
+  #refresh = paced(() => this.isConnected && refresh(), (took) => Math.max(REFRESH_MS, 3 * took));
 
   connectedCallback() {
     live.runs.clear();

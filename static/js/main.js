@@ -9,3 +9,4 @@ import "./forms/reading.js";
 import "./forms/submit.js";
 import "./live.js";
 import "./progress.js";
+import "./selection.js";

@@ -16,7 +16,7 @@ from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.search import show_value
 from lastlook.protocol.settings import FAMILY_NAMES
 from lastlook.protocol.wording import show_number
-from lastlook.tables.findings import counted
+from lastlook.tables.spelling import counted
 
 
 def _number(value: float | None, digits: int = 4) -> str:

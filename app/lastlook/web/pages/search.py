@@ -17,6 +17,7 @@ router = APIRouter()
 @router.get("/searches/{id}")
 def search_page(request: Request, workspace: Space, id: Id, query: Annotated[RunQuery, Query()]) -> Response:
     search = searches.get(workspace, id)
+    winners = {fold.run_id for fold in search.nested.folds} if search.nested else set()
     return render(
         request,
         "search.html",
@@ -25,5 +26,6 @@ def search_page(request: Request, workspace: Space, id: Id, query: Annotated[Run
         active=search.status in runs.ACTIVE,
         standing=comparison.standing(workspace, search.experiment_id),
         table=run_table(workspace, search.experiment_id, query.model_copy(update={"search_id": id})),
+        winners={run.id: run.name for run in runs.get_many(workspace, winners)},
         nested_fields=fields_of(NestedRequest),
     )
