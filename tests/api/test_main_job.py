@@ -138,6 +138,15 @@ def test_a_correction_makes_a_new_dataset(api):
     assert api.read(f"/datasets/{dataset['id']}") == dataset
 
 
+def test_a_marker_settles_a_stray_word(api):
+    table = make_table().with_columns(pl.col("c").cast(pl.String))
+    table[5, "c"] = "n.d."
+    file, options = ("t.csv", table.write_csv()), json.dumps({"missing": ["n.d."]})
+    assert api.post("/datasets", files={"file": file}).status_code == 422
+    column = api.post("/datasets", files={"file": file}, data={"options": options}).json()["columns"][2]
+    assert (column["kind"], column["missing"]) == ("number", 1)
+
+
 def test_an_ambiguous_upload_is_asked_about(api):
     file = ("t.csv", b"when,y\n01/02/2024,1\n03/04/2024,2\n05/11/2024,3\n")
     question = api.post("/datasets", files={"file": file}).json()

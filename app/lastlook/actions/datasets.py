@@ -41,7 +41,7 @@ def upload(
     with received(workspace, content) as path:
         table = read_table(path, options)
         # Corrections change cells, not which rows these are, so the ledger sees the file without them.
-        plain = table.reading.options.model_copy(update={"missing": None})
+        plain = table.reading.options.model_copy(update={"missing": None, "kinds": table.reading.kinds})
         prints = fingerprints(read_table(path, plain).frame if options.missing else table.frame)
         if len(prints) != table.frame.height:
             prints = fingerprints(table.frame)

@@ -17,12 +17,12 @@ from lastlook.actions.predictions import Predictor
 from lastlook.bundle import Bundle, Card, FitRecord, hash_rows
 from lastlook.errors import ConflictError
 from lastlook.protocol.onnx_graph import to_onnx
-from lastlook.protocol.preprocessing import CategoryColumn, Preprocessing
+from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.source import Source
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of, unpack
-from lastlook.store.models import Dataset, Experiment, Export, Fit, Run
+from lastlook.store.models import Experiment, Export, Fit, Run
 from lastlook.store.progress import read_artifacts
 from lastlook.store.rows import load_fold, load_split, read_development_rows
 from lastlook.store.workspace import Workspace
@@ -135,7 +135,8 @@ def _bundle(
         experiment=experiment.name,
         run=name,
         source=source(session, files, experiment),
-        reading=_reading(experiment.dataset, stored),
+        # The notes may speak of a test row.
+        reading=Reading.model_validate(experiment.dataset.reading | {"notes": []}),
         design=experiment.schema,
         settings=stored.run.settings,
         refit_epochs=stored.run.fixed_epochs,
@@ -147,16 +148,3 @@ def _bundle(
     checkpoints = read_artifacts(session, predictor.fit_ids, "checkpoint")
     by_key = {stored.fits[id].key: checkpoints[id] for id in sorted(checkpoints)}
     return Bundle(card, rows, dict(sorted(stored.preprocessing.items())), stored.weights, by_key)
-
-
-def _reading(dataset: Dataset, stored: _Stored) -> Reading:
-    """Without what may come from a test row: the notes, and spellings of "missing" that the model ignores."""
-    reading = Reading.model_validate(dataset.reading)
-    heeded = {
-        column.name
-        for preprocessing in stored.preprocessing.values()
-        for column in preprocessing.columns
-        if isinstance(column, CategoryColumn) and (column.indicator or column.other)
-    }
-    labels = {name: spellings for name, spellings in reading.missing_labels.items() if name in heeded}
-    return reading.model_copy(update={"notes": [], "missing_labels": labels})

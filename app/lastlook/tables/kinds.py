@@ -12,6 +12,7 @@ from lastlook.tables.gathering import Gathered
 from lastlook.tables.labels import labels
 from lastlook.tables.options import AmbiguousError, Reading, ReadOptions
 from lastlook.tables.spelling import (
+    MISSING_AMONG_LABELS,
     counted,
     is_missing,
     like_date,
@@ -22,7 +23,7 @@ from lastlook.tables.spelling import (
     without,
 )
 from lastlook.tables.values import DATE, Parsed, parse_dates, parse_numbers
-from lastlook.tables.words import FEW_LABELS, kind_of_words, missing_labels, near_twins
+from lastlook.tables.words import FEW_LABELS, are_region_codes, kind_of_words, near_twins
 
 _OPTION = {"number": "decimal", "date": "day_first"}
 
@@ -46,7 +47,7 @@ class Typing:
         self.forced = options.kinds or {}
         self.markers = [marker.strip() for marker in options.missing or []]
         self.notes: list[str] = []
-        self.missing_labels: dict[str, list[str]] = {}
+        self.region_columns: list[str] = []
         self.kinds: dict[str, Kind] = {}
 
         # Polars reads a name such as ^a$ as a pattern, so columns go unnamed until the end.
@@ -113,11 +114,11 @@ class Typing:
 
     def _as_words(self, name: str, text: pl.Series, kind: Kind | None) -> pl.Series:
         distinct = text.drop_nulls().unique(maintain_order=True)
-        if self.trained:
-            markers = self.trained.missing_labels.get(name, [])
-        elif markers := missing_labels(distinct):
-            self.missing_labels[name] = markers
-        if markers:
+        markers = [*MISSING_AMONG_LABELS, "NA"]
+        if name in self.trained.region_columns if self.trained else are_region_codes(distinct):
+            self.region_columns.append(name)
+            markers.remove("NA")
+        if distinct.is_in(markers).any():
             text, distinct = without(text, text.is_in(markers)), distinct.filter(~distinct.is_in(markers))
         self.kinds[name] = kind or kind_of_words(distinct, text.count())
         if self.kinds[name] == "smiles":

@@ -66,7 +66,7 @@ class Reading(BaseModel):
     # For reading prediction uploads alike. The width counts empty columns too.
     width: int = 0
     kinds: dict[str, Kind] = {}
-    missing_labels: dict[str, list[str]] = {}
+    region_columns: list[str] = []
 
 
 class AmbiguousError(LastlookError):

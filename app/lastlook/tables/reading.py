@@ -87,7 +87,7 @@ class _Reader:
             notes=_few(self.notes + gathered.notes + typing.notes),
             width=len(self.names),
             kinds={name: typing.kinds[name] for name in columns},
-            missing_labels=typing.missing_labels,
+            region_columns=typing.region_columns,
         )
         return Table(pl.DataFrame(columns), summarise(columns, typing.kinds), reading)
 

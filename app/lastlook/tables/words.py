@@ -14,16 +14,12 @@ _SMILES = re.compile(
 )
 
 
-def missing_labels(distinct: pl.Series) -> list[str]:
-    """The labels of a column that mean "missing". Among codes such as EU and AS, NA is one more code."""
-    markers = distinct.filter(distinct.is_in([*MISSING_AMONG_LABELS, "NA"])).to_list()
-    if "NA" in markers:
-        others = distinct.filter(~distinct.is_in(markers))
-        codes = others.filter(others.str.contains("^[A-Z]{2,5}$"))
-        regional = codes.str.contains("^(..|EMEA|APAC|LATAM)$").any() and "YES" not in codes
-        if regional and len(codes) * 2 >= len(others):
-            markers.remove("NA")
-    return sorted(markers)
+def are_region_codes(distinct: pl.Series) -> bool:
+    """Among codes such as EU and AS, NA is one more code. Among other labels it means "missing"."""
+    others = distinct.filter(~distinct.is_in([*MISSING_AMONG_LABELS, "NA"]))
+    codes = others.filter(others.str.contains("^[A-Z]{2,5}$"))
+    regional = codes.str.contains("^(..|EMEA|APAC|LATAM)$").any() and "YES" not in codes
+    return regional and len(codes) * 2 >= len(others)
 
 
 def kind_of_words(distinct: pl.Series, cells: int) -> Kind:
