@@ -1,0 +1,150 @@
+"""Before the unlock, nothing that an experiment or a run returns depends on a test row's values.
+
+Two workspaces get the same table but for its test rows. Every route that the application lists for
+experiments, runs and searches is then called on both, and must answer alike.
+"""
+
+import io
+import re
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from lastlook.store.workspace import Workspace
+from lastlook.web.app import create_app
+from tests.harness import QUICK, Server, as_file, make_table, wait_for
+
+ROWS, TEST_ROWS = 200, 40
+SEARCH = {"settings": {"hidden": [4], "max_epochs": 3}, "grid": {"dropout": [0, 0.2]}, "seeds": 1}
+# These end the state that is under test.
+LEFT_OUT = {("POST", "/api/experiments/{id}/final"), ("DELETE", "/api/experiments/{id}")}
+CLOCK = re.compile(
+    rb'"seconds": ?[\d.e-]+'
+    rb"|[\d.,]+(\s|&nbsp;|\xc2\xa0)?m?s\b"
+    rb"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z]*"
+    rb"|\b\d\d?:\d\d(:\d\d)?\b"
+)
+
+
+def bodies(run_id):
+    """What each route that is not a GET is sent. A new route fails the test until it is listed here."""
+    upload = {"files": {"file": as_file(make_table(20, seed=0))}}
+    return {
+        "/api/experiments/{id}/budgets": {"json": {"model": "mlp", "fits": 9999, "reason": "More"}},
+        "/api/experiments/{id}/runs": {"json": QUICK},
+        "/api/experiments/{id}/searches": {"json": SEARCH},
+        "/api/experiments/{id}/searches/preview": {"json": SEARCH},
+        "/api/experiments/{id}/searches/recommended": {},
+        "/api/experiments/{id}/plan": {"json": {"run_id": run_id}},
+        "/api/experiments/{id}/final/predict": upload,
+        "/api/runs/{id}": {"json": {"note": "Seen"}},
+        "/api/runs/{id}/stop": {},
+        "/api/runs/{id}/resume": {},
+        "/api/runs/{id}/importance": {},
+        "/api/runs/{id}/predict": upload,
+        "/api/searches/{id}/stop": {},
+        "/api/searches/{id}/nested": {"json": {"outer_folds": 2}},
+    }
+
+
+def routes(tmp_path):
+    """Reads come last, so that they also show what the writes have led to."""
+    listed = {
+        (method, route.path)
+        for route in iter_route_contexts(create_app(Workspace(tmp_path)).routes)
+        for method in route.methods or ()
+        if re.match(r"(/api)?/(experiments|runs|searches)/\{", route.path)
+    }
+    return sorted(listed - LEFT_OUT, key=lambda route: (route[0] == "GET", route))
+
+
+def twin_tables(seed, task):
+    """Test rows that differ in scale, gaps, categories, repeats and classes."""
+    random = np.random.default_rng(seed)
+    table = make_table(ROWS, task).with_columns(steady=1.0, tag=pl.int_range(ROWS).cast(pl.Float64))
+    other = make_table(TEST_ROWS, task).with_columns(
+        pl.col("a") * 10.0 ** random.integers(3, 30),
+        b=pl.Series(random.choice([None, np.inf, 0.0], TEST_ROWS).tolist(), dtype=pl.Float64),
+        colour=pl.Series(random.choice(["mauve", "red", "ochre", "?"], TEST_ROWS)),
+        y=pl.lit("unheard of") if task == "classification" else pl.col("y") * -1e6,
+        steady=pl.Series(random.normal(size=TEST_ROWS)),
+        tag=0.0,
+    )
+    sets = pl.Series("set", ["train"] * 120 + ["validation"] * 40 + ["test"] * TEST_ROWS)
+    return table.with_columns(sets), pl.concat([table.head(-TEST_ROWS), other]).with_columns(sets)
+
+
+def readable(response):
+    content = response.content
+    if response.url.path.endswith("/runs.csv"):
+        content = pl.read_csv(content).drop("seconds").write_csv().encode()
+    elif content.startswith(b"PK"):
+        bundle = zipfile.ZipFile(io.BytesIO(content))
+        content = b"".join(name.encode() + bundle.read(name) for name in bundle.namelist())
+    return response.status_code, CLOCK.sub(b"", content)
+
+
+def everything_shown(server, table, fields, all_routes):
+    api = server.api
+    experiment = api.experiment(table, **fields)
+    run = api.train(experiment)
+    search = api.submit(f"/experiments/{experiment['id']}/searches", **SEARCH)
+    api.settle(experiment)
+    ids = {"experiments": experiment["id"], "runs": run["id"], "searches": search["id"]}
+    shown = {"created": CLOCK.sub(b"", str(experiment).encode())}
+    for method, path in all_routes:
+        url = server.url + re.sub(r"(\w+)/\{\w+\}", lambda match: f"{match[1]}/{ids[match[1]]}", path)
+        request = {} if method == "GET" else bodies(run["id"])[path]
+        if re.search("compar|experiments/.*/(curves|events)", path):
+            request = {"params": {"runs": search["run_ids"]}}
+        with api.stream(method, url, **request) as response:
+            if path.endswith("/events"):
+                curves = next(line for line in response.iter_lines() if "val_loss" in line)
+                shown[method, path] = response.status_code, curves
+            else:
+                response.read()
+                shown[method, path] = readable(response)
+        if response.status_code in (201, 202):
+            # How far a launch has come by the time it answers is a matter of timing.
+            shown[method, path] = response.status_code, ""
+            api.settle(experiment)
+            wait_for(lambda: (api.read(f"/searches/{search['id']}")["nested"] or {"folds": 1})["folds"])
+    return shown
+
+
+@pytest.fixture(scope="module")
+def twin_servers(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("one")) as one, Server(tmp_path_factory.mktemp("other")) as other:
+        yield one, other
+
+
+@pytest.mark.parametrize(
+    ("seed", "task", "fields"),
+    [
+        (0, "classification", {"split": {"method": "column", "column": "set"}}),
+        (1, "regression", {"split": {"method": "ordered"}, "exclude": ["set"], "folds": 2}),
+    ],
+)
+def test_test_rows_change_nothing_before_the_unlock(twin_servers, tmp_path, seed, task, fields):
+    all_routes = routes(tmp_path)
+    tables = twin_tables(seed, task)
+    one, other = (
+        everything_shown(*pair, fields, all_routes) for pair in zip(twin_servers, tables, strict=True)
+    )
+    for route in one:
+        assert one[route] == other[route], route
+    refused = {path for method, path in all_routes if one[method, path][0] >= 400}
+    assert {path for path in refused if not re.search("final|result|resume", path)} == set()
+    assert ("GET", "/runs/{id}") in one
+
+    # The rows did differ, as the unlock shows.
+    results = [server.api.unlock(*last_experiment(server.api))["results"] for server in twin_servers]
+    assert results[0] != results[1]
+
+
+def last_experiment(api):
+    experiment = api.read(f"/experiments/{api.read('/experiments')[0]['id']}")
+    return experiment, {"id": experiment["baseline_id"]}
