@@ -18,7 +18,7 @@ from lastlook.protocol.task import Family, Status
 
 MAX_SEEDS = 100
 MAX_COMPARED = 100
-LARGEST_ID = 2**53
+LARGEST_ID = 10**11
 
 
 def _distinct(seeds: list[int]) -> list[int]:
@@ -40,7 +40,7 @@ Threshold: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 class ExperimentRequest(ExperimentSpec):
     name: Name = setting(..., "Name", "You will type it to unlock the test set.")
-    dataset_id: Id
+    dataset_id: Id = setting(..., "Dataset", "The uploaded table.")
     accept_reuse: bool = setting(
         True,
         "Accept used test rows",
@@ -107,7 +107,7 @@ class RunQuery(Strict):
 
 
 class BudgetRaise(Strict):
-    model: Family
+    model: Family = setting(..., "Family", "Each family has a budget of its own.")
     fits: int = setting(
         ..., "New budget", "The most fits that this family may use in all.", ge=1, le=1_000_000
     )
