@@ -19,6 +19,7 @@ SLICED = {
         (2, 900, 769),
     ),
     "pieces": (NetworkSettings(hidden=[99], batch_size=2500, optimizer="sgd", max_epochs=2), (0, 3000)),
+    "averaged": (NetworkSettings(hidden=[9], batch_size=1100, averaging=0.3, max_epochs=4), (0, 2500)),
     "boosting": (BoostingSettings(max_epochs=8, feature_share=0.5, class_weights="balanced"), (3, 200)),
     "boosted values": (BoostingSettings(patience=2, learning_rate=0.5), (0, 400)),
 }
@@ -40,6 +41,7 @@ def test_slicing_changes_nothing(case, carry):
     activation=st.sampled_from(["relu", "tanh", "gelu", "silu"]),
     optimizer=st.sampled_from(["adamw", "rmsprop", "sgd"]),
     batch_size=st.sampled_from([1, 2, 7, 25, 32, 200]),
+    averaging=st.sampled_from([0, 0.3]),
     width=st.sampled_from([1, 2, 11, 30, 500]),
     val=st.sampled_from([1, 2, 33]),
 )

@@ -42,7 +42,7 @@ def autograd_fit(fit):
     """A plain loop that is given the engine's initial weights, row order and masks."""
     settings, rows = fit.settings, fit.rows
     model = plain_network(settings, rows).eval()
-    start = initial_memory(Schedule.of(settings, rows), Stream(fit.seed))[0]
+    start = initial_memory(settings, Schedule.of(settings, rows), Stream(fit.seed))[0]
     nn.utils.vector_to_parameters(torch.from_numpy(start), model.parameters())
     optimiser = OPTIMISERS[settings.optimizer](model.parameters(), settings)
     y_train, y_val = rows.y_train, rows.y_val
@@ -53,6 +53,10 @@ def autograd_fit(fit):
     if settings.class_weights == "balanced":
         weights = len(y) / (rows.classes * torch.bincount(y)[y])
 
+    def blend(mean, latest, earlier_steps):
+        return mean + (latest - mean) / (1 + settings.averaging * earlier_steps)
+
+    averaged = torch.optim.swa_utils.AveragedModel(model, avg_fn=blend)
     curve = []
     for epoch in range(1, fit.fixed_epochs + 1):
         order = torch.from_numpy(Stream(fit.seed).order(epoch, len(y)))
@@ -72,9 +76,10 @@ def autograd_fit(fit):
                 for parameter in model.parameters():
                     parameter.data *= 1 - settings.learning_rate * settings.weight_decay
             optimiser.step()
-        measured = [plain_loss(model(a), b, rows.classes).item() for a, b in ((x, y), (x_val, y_val))]
+            averaged.update_parameters(model)
+        measured = [plain_loss(averaged(a), b, rows.classes).item() for a, b in ((x, y), (x_val, y_val))]
         curve.append([*measured, torch.cat(seen).mean().item()])
-    return np.array(curve), stored(model)
+    return np.array(curve), stored(averaged.module)
 
 
 def stored(model):
@@ -116,6 +121,14 @@ def test_unusual_shapes_match_autograd(settings, shape):
     assert_matches_autograd([Fit(NetworkSettings(**settings), 3, make_rows(3, **shape), 2)])
 
 
+@pytest.mark.parametrize(("batch_size", "train"), [(8, 70), (1100, 2500)], ids=["batches", "pieces"])
+@pytest.mark.parametrize("averaging", [0.2, 1])
+def test_the_average_of_the_weights_is_measured_and_kept(averaging, batch_size, train):
+    plain = NetworkSettings(hidden=[9], learning_rate=0.02, batch_size=batch_size)
+    averaged, rows = plain.model_copy(update={"averaging": averaging}), make_rows(3, train)
+    assert_matches_autograd([Fit(averaged, 0, rows, 3), Fit(plain, 0, rows, 3), Fit(averaged, 1, rows, 3)])
+
+
 def test_masks_drop_the_asked_share_and_are_fresh_each_epoch():
     fit = Fit(NetworkSettings(hidden=[64], dropout=0.25), 0, make_rows(2, train=2000))
     (first,), (second,) = dropout_masks(fit, 1), dropout_masks(fit, 2)
@@ -126,8 +139,8 @@ def test_masks_drop_the_asked_share_and_are_fresh_each_epoch():
 
 
 def test_initial_weights_fill_the_range_of_nn_linear():
-    rows = make_rows(2, width=100)
-    first_layer = initial_memory(Schedule.of(NetworkSettings(hidden=[50]), rows), Stream(0))[0, : 101 * 50]
+    settings, rows = NetworkSettings(hidden=[50]), make_rows(2, width=100)
+    first_layer = initial_memory(settings, Schedule.of(settings, rows), Stream(0))[0, : 101 * 50]
     assert np.quantile(first_layer, [0, 0.25, 0.5, 1]) == pytest.approx([-0.1, -0.05, 0, 0.1], abs=0.004)
 
 

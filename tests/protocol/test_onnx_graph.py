@@ -11,7 +11,7 @@ import pytest
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Schema, SplitSpec
 from lastlook.protocol.onnx_graph import to_onnx
-from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings
+from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, number_bins
 from lastlook.tables.features import feature_frame
 from lastlook.tables.predictions import prediction_table
 from lastlook_worker import engine, models
@@ -31,6 +31,7 @@ KINDS = {
 SETTINGS = [LinearSettings(), NetworkSettings(hidden=[], max_epochs=3)] + [
     NetworkSettings(hidden=[8, 4], activation=name, max_epochs=3) for name in ("relu", "tanh", "gelu", "silu")
 ]
+SETTINGS += [NetworkSettings(hidden=[8], bins=6, max_epochs=3)]
 
 
 def table(seed, classes):
@@ -83,7 +84,8 @@ def schema_of(classes, features=KINDS, molecules="descriptors"):
 def train(schema, settings, frame, seed=0, fold=0):
     numbers = np.arange(frame.height)
     chooses = numbers % 4 == fold
-    prepared = prepare(Labelled.of(numbers, frame, schema), numbers[~chooses], numbers[chooses], schema)
+    development = Labelled.of(numbers, frame, schema)
+    prepared = prepare(development, numbers[~chooses], numbers[chooses], schema, number_bins(settings))
     (progress,) = engine.advance([engine.Fit(settings, seed, prepared.rows)], 600, "cpu")
     return models.Model(settings, prepared.preprocessing, engine.kept_weights(progress.state))
 
@@ -101,7 +103,9 @@ def check(schema, fitted, frame, threshold=0.5):
 
 
 @pytest.mark.parametrize("task", CLASSES)
-@pytest.mark.parametrize("settings", SETTINGS, ids=["linear", "shallow", "relu", "tanh", "gelu", "silu"])
+@pytest.mark.parametrize(
+    "settings", SETTINGS, ids=["linear", "shallow", "relu", "tanh", "gelu", "silu", "ramps"]
+)
 def test_agrees_with_the_engine_on_missing_unseen_and_extreme_values(task, settings):
     schema = schema_of(CLASSES[task])
     check(schema, [train(schema, settings, table(0, schema.classes))], odd_table())
@@ -110,7 +114,7 @@ def test_agrees_with_the_engine_on_missing_unseen_and_extreme_values(task, setti
 @pytest.mark.parametrize("task", CLASSES)
 def test_averages_seeds_and_folds_that_have_their_own_preprocessing(task):
     schema, frame = schema_of(CLASSES[task]), table(0, CLASSES[task])
-    fitted = [train(schema, SETTINGS[2], frame, seed, fold) for seed in (0, 1) for fold in (0, 1)]
+    fitted = [train(schema, SETTINGS[-1], frame, seed, fold) for seed in (0, 1) for fold in (0, 1)]
     check(schema, fitted, odd_table())
 
 

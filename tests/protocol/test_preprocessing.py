@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from lastlook.protocol.preprocessing import MAX_LEVELS, Preprocessing
+from lastlook.protocol.preprocessing import MAX_LEVELS, MAX_RAMPS, Preprocessing
 
 # These names are special to polars.
 ODD_SCHEMA = {"": pl.Float64, "*": pl.String, "^a.*$": pl.Datetime("us"), "bit": pl.Boolean}
@@ -23,15 +23,15 @@ odd_frames = st.lists(odd_rows, min_size=1, max_size=12).map(
 )
 
 
-def encode(training, other=None):
+def encode(training, other=None, bins=0):
     frames = [pl.DataFrame({"x": values}) for values in (training, training if other is None else other)]
-    return Preprocessing.fit(frames[0]).transform(frames[1])
+    return Preprocessing.fit(frames[0], bins).transform(frames[1])
 
 
 @pytest.mark.filterwarnings("error")
-@given(odd_frames, odd_frames)
-def test_any_values_give_a_finite_matrix_that_survives_json(training, other):
-    fitted = Preprocessing.fit(training)
+@given(odd_frames, odd_frames, st.sampled_from([0, 1, 4]))
+def test_any_values_give_a_finite_matrix_that_survives_json(training, other, bins):
+    fitted = Preprocessing.fit(training, bins)
     restored = Preprocessing.model_validate_json(fitted.model_dump_json())
     matrix = restored.transform(other)
     assert restored == fitted
@@ -58,7 +58,7 @@ def test_ordinary_numbers_are_imputed_and_standardised_from_training_rows():
 @pytest.mark.parametrize("scale", [1e-300, 1e-20, 1e20, 1e290])
 def test_the_scale_of_a_column_does_not_matter(scale):
     values = np.random.default_rng(0).normal(size=50)
-    assert encode(values * scale) == pytest.approx(encode(values), abs=1e-5)
+    assert encode(values * scale, bins=4) == pytest.approx(encode(values, bins=4), abs=1e-5)
 
 
 @pytest.mark.parametrize("wild", [1e9, 1e300, np.inf])
@@ -67,6 +67,24 @@ def test_one_wild_training_value_does_not_flatten_the_rest(wild):
     matrix = encode(np.append(values, wild))
     assert matrix[:-1] == pytest.approx(encode(values), abs=0.01)
     assert matrix[:-1].max() < matrix[-1] < 20
+
+
+def test_ramps_run_between_the_training_quantiles_and_follow_the_indicator():
+    matrix = encode([0.0, 1.0, 2.0, 4.0, 10.0, None], [-5.0, 0.5, 7.0, 25.0, None], bins=4)
+    shares = [[0, 0, 0, 0], [0.5, 0, 0, 0], [1, 1, 1, 0.5], [1, 1, 1, 1], [1, 1, 0, 0]]
+    assert matrix[:, 1].tolist() == [0, 0, 0, 0, 1]
+    assert matrix[:, 2:] + 0.5 == pytest.approx(np.array(shares), abs=1e-3)
+
+
+@pytest.mark.parametrize("values", [[0, 1] * 9, [True, False] * 9, [3.0] * 9, [0.3, 0.1 + 0.2, 5.0] * 6])
+def test_a_column_with_two_values_gets_no_ramps(values):
+    assert encode(values, bins=8).shape[1] == 1
+
+
+@pytest.mark.parametrize(("columns", "each"), [(10, 16), (100, MAX_RAMPS // 100), (MAX_RAMPS, 0)])
+def test_wide_tables_get_fewer_ramps(columns, each):
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(40, columns)), orient="row")
+    assert Preprocessing.fit(frame, bins=16).width == columns * (1 + each)
 
 
 def test_a_column_constant_in_training_stays_silent():

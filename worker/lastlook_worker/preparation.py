@@ -35,10 +35,12 @@ class Prepared:
     rows: Rows
 
 
-def prepare(development: Labelled, train: Array, validation: Array, schema: Schema) -> Prepared:
+def prepare(
+    development: Labelled, train: Array, validation: Array, schema: Schema, bins: int = 0
+) -> Prepared:
     """Everything learned here is learned from the rows in `train`."""
     fitting, choosing = development.take(train), development.take(validation)
-    preprocessing = Preprocessing.fit(fitting.features)
+    preprocessing = Preprocessing.fit(fitting.features, bins)
     rows = Rows(
         x_train=preprocessing.transform(fitting.features),
         y_train=fitting.y,

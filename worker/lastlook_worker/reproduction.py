@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from lastlook.bundle import Bundle, Card, FitRecord
 from lastlook.protocol.intervals import Estimate, estimates, resampling_units
 from lastlook.protocol.metrics import METRICS, scores
+from lastlook.protocol.settings import number_bins
 from lastlook.protocol.stacks import stack_size
 from lastlook.protocol.task import Array, MetricName
 from lastlook.store.files import file_hash
@@ -84,7 +85,7 @@ def _compare(
     development = Labelled.of(bundle.development, frame[bundle.development], design)
     retrained = {}
     for fold in bundle.preprocessing:
-        prepared = prepare(development, *bundle.fold(fold), design)
+        prepared = prepare(development, *bundle.fold(fold), design, number_bins(card.settings))
         for fit, progress in _train(card, [fit for fit in card.fits if fit.fold == fold], prepared.rows):
             model = Model(card.settings, prepared.preprocessing, engine.kept_weights(progress.state) or {})
             retrained[fit.key] = model

@@ -149,7 +149,8 @@ def _numbers(graph: _Graph, columns: Sequence[NumberColumn | DateColumn]) -> lis
     missing = graph.op("IsNaN", values)
     filled = graph.op("Where", missing, fill, values)
     clipped = graph.op("Min", graph.op("Max", filled, low), high)
-    blocks = [(graph.op("Div", graph.op("Sub", clipped, centre), scale), [c.name for c in columns])]
+    scaled = graph.op("Div", graph.op("Sub", clipped, centre), scale)
+    blocks = [(scaled, [c.name for c in columns])]
     if flagged := [place for place, column in enumerate(columns) if column.indicator]:
         indicators = graph.cast(graph.op("Gather", missing, flagged, axis=1))
         blocks.append((indicators, [columns[place].name for place in flagged]))
@@ -157,6 +158,10 @@ def _numbers(graph: _Graph, columns: Sequence[NumberColumn | DateColumn]) -> lis
         for period in column.periods if isinstance(column, DateColumn) else ():
             angle = graph.op("Mul", graph.op("Gather", filled, [place], axis=1), 2 * math.pi / period)
             blocks += [(graph.op(wave, angle), [column.name]) for wave in ("Sin", "Cos")]
+        if isinstance(column, NumberColumn) and column.knots:
+            beyond = graph.op("Sub", graph.op("Gather", scaled, [place], axis=1), column.knots[:-1])
+            share = graph.op("Min", graph.op("Max", graph.op("Div", beyond, np.diff(column.knots)), 0.0), 1.0)
+            blocks.append((graph.op("Sub", share, 0.5), [column.name] * len(column.knots[1:])))
     return blocks
 
 

@@ -16,6 +16,9 @@ from lastlook.protocol.task import Array
 MAX_LEVELS = 64
 MIN_LEVELS = 8
 ONE_HOT_CELLS = 100_000_000  # Long tables get fewer levels a column, so that the matrix fits in memory.
+MAX_RAMPS = 512  # For all columns together. Wide tables get fewer a column, or none.
+RAMP_CELLS = 50_000_000  # And so do long ones.
+KNOT_DECIMALS = 4  # In standard deviations. A steeper ramp would turn rounding errors into features.
 BLOCK_CELLS = 500_000
 
 LARGEST = 1e300  # Leaves room to add and subtract without overflow.
@@ -40,11 +43,14 @@ class Scaled(BaseModel):
 
 
 class NumberColumn(Scaled):
+    """Then a ramp for each two neighbouring `knots`: from -0.5 to 0.5 as the scaled value crosses them."""
+
     kind: Literal["number"] = "number"
+    knots: list[float] = []
 
     @property
     def width(self) -> int:
-        return 1 + self.indicator
+        return 1 + self.indicator + len(self.knots[1:])
 
 
 class DateColumn(Scaled):
@@ -82,17 +88,18 @@ class Preprocessing(BaseModel):
     columns: list[Annotated[Column, Field(discriminator="kind")]]
 
     @classmethod
-    def fit(cls, features: pl.DataFrame) -> Self:
-        """Strings are categories, datetimes are dates, and the rest are numbers."""
+    def fit(cls, features: pl.DataFrame, bins: int = 0) -> Self:
+        """Strings are categories, datetimes are dates, and the rest are numbers with up to `bins` ramps."""
         columns = features.get_columns()
         categories = [series for series in columns if series.dtype == pl.String]
         numbers = [series for series in columns if series.dtype != pl.String]
         affordable = ONE_HOT_CELLS // max(1, features.height * len(categories))
         most_levels = min(MAX_LEVELS, max(MIN_LEVELS, affordable))
+        bins = min(bins, most_ramps(features.height) // max(1, sum(s.dtype.is_numeric() for s in numbers)))
 
         fitted: dict[str, Column] = {series.name: _fit_category(series, most_levels) for series in categories}
         for block in _blocks(len(numbers), features.height):
-            fitted.update((column.name, column) for column in _fit_numbers(numbers[block]))
+            fitted.update((column.name, column) for column in _fit_numbers(numbers[block], bins))
         return cls(columns=[fitted[name] for name in features.columns])
 
     @property
@@ -115,6 +122,11 @@ class Preprocessing(BaseModel):
         return matrix
 
 
+def most_ramps(rows: int) -> int:
+    """The most columns that ramps can add to a matrix fitted on this many rows."""
+    return min(MAX_RAMPS, RAMP_CELLS // max(1, rows))
+
+
 def _blocks(count: int, cells_each: int) -> Iterator[slice]:
     """Slices of a few megabytes, which keep temporary arrays small."""
     step = max(1, BLOCK_CELLS // max(1, cells_each))
@@ -127,7 +139,7 @@ def _as_number(series: pl.Series) -> pl.Series:
     return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
 
 
-def _fit_numbers(columns: list[pl.Series]) -> Iterator[NumberColumn | DateColumn]:
+def _fit_numbers(columns: list[pl.Series], bins: int) -> Iterator[NumberColumn | DateColumn]:
     values = np.stack([_as_number(series).to_numpy() for series in columns])
     for series, row, (fill, low, high, centre, scale, missing) in zip(
         columns, values, _statistics(values).tolist(), strict=True
@@ -147,7 +159,8 @@ def _fit_numbers(columns: list[pl.Series]) -> Iterator[NumberColumn | DateColumn
         if series.dtype == pl.Datetime:
             yield DateColumn(**scaling, periods=_periods(row[~np.isnan(row)]))
         else:
-            yield NumberColumn(**scaling)
+            knots = _knots((row[~np.isnan(row)].clip(low, high) - centre) / scale, bins) if bins > 1 else []
+            yield NumberColumn(**scaling, knots=knots)
 
 
 def _statistics(values: Array) -> Array:
@@ -178,6 +191,14 @@ def _statistics(values: Array) -> Array:
     margin = MARGIN * (high - low)
     centre, scale = median + mean * extent, np.where(scale > 0, scale, 1.0)
     return np.column_stack([median, low - margin, high + margin, centre, scale, missing.any(axis=1)])
+
+
+def _knots(scaled: Array, bins: int) -> list[float]:
+    """Distinct quantiles. Two would make one ramp, which says no more than the value does."""
+    if not len(scaled):
+        return []
+    knots = np.unique(np.quantile(scaled, np.linspace(0, 1, bins + 1), method="nearest").round(KNOT_DECIMALS))
+    return knots.tolist() if len(knots) > 2 else []
 
 
 def _periods(days: Array) -> list[float]:
@@ -214,6 +235,7 @@ def _write_numbers(
     fill, low, high, centre, scale = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).T
     flagged = np.flatnonzero([column.indicator for column in columns])
     dates = [(i, column) for i, column in enumerate(columns) if isinstance(column, DateColumn)]
+    ramped = [(i, column) for i, column in enumerate(columns) if column.kind == "number" and column.knots]
 
     for rows in _blocks(features.height, len(columns)):
         values = numbers[rows].to_numpy(writable=True)
@@ -228,6 +250,9 @@ def _write_numbers(
         values /= scale
         matrix[rows, starts] = values
         matrix[rows, starts[flagged] + 1] = missing[:, flagged]
+        for i, number in ramped:
+            ramps = ((values[:, i, None] - number.knots[:-1]) / np.diff(number.knots)).clip(0, 1) - 0.5
+            matrix[rows, starts[i] + 1 + number.indicator : starts[i] + number.width] = ramps
 
 
 def _write_category(matrix: Array, start: int, column: CategoryColumn, series: pl.Series) -> None:

@@ -78,11 +78,24 @@ class NetworkSettings(StoppingSettings):
         le=100,
     )
     batch_size: int = setting(32, "Batch size", "Rows in each training step.", expert=True, ge=1, le=65_536)
+    averaging: float = setting(
+        0.0,
+        "Weight averaging",
+        "Measure and keep a running mean of the weights over about this share of the steps so far. 0 is off.",
+        expert=True,
+        ge=0,
+        le=1,
+    )
     monitor: Literal["loss"] | MetricName = setting(
         "loss", "Monitored metric", "The validation metric that early stopping watches.", expert=True
     )
-    numbers: Literal["standard"] = setting(
-        "standard", "Number encoding", "How numeric columns are scaled for the network.", expert=True
+    bins: int = setting(
+        0,
+        "Number bins",
+        "Also give each number as up to this many ramps between its quantiles, for sharp bends. 0 is off.",
+        expert=True,
+        ge=0,
+        le=256,
     )
 
 
@@ -119,3 +132,8 @@ FAMILIES: dict[Family, type[Settings]] = {
 FAMILY_NAMES: dict[Family, str] = {"mlp": "Network", "linear": "Linear", "boosting": "Boosting"}
 StoredSettings: TypeAlias = Annotated[Settings, Field(discriminator="model")]
 parse_settings = TypeAdapter[Settings](StoredSettings).validate_python
+
+
+def number_bins(settings: Settings) -> int:
+    """All that preprocessing takes from a run's settings."""
+    return settings.bins if isinstance(settings, NetworkSettings) else 0

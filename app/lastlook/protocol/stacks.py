@@ -1,12 +1,14 @@
 """Which fits can train together, and what one fit costs.
 
 `rows` counts a fit's training rows and `width` its features. `outputs` is the number of classes, or 1 for
-regression; 1 will also do for two classes, which share one logit.
+regression; 1 will also do for two classes, which share one logit. The estimates add a network's ramps to
+`width` themselves.
 """
 
 from collections.abc import Hashable
 from itertools import pairwise
 
+from lastlook.protocol.preprocessing import most_ramps
 from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, Settings
 
 MOST_STACKED = 32
@@ -22,7 +24,8 @@ TREE_NODE_BYTES = 16
 def stack_key(settings: Settings) -> Hashable:
     """Fits with equal keys can share a stack."""
     if isinstance(settings, NetworkSettings):
-        return "mlp", tuple(settings.hidden), settings.activation, settings.optimizer, settings.batch_size
+        steps = settings.optimizer, settings.batch_size, settings.averaging
+        return "mlp", settings.bins, tuple(settings.hidden), settings.activation, *steps
     return (settings.model,)
 
 
@@ -38,12 +41,18 @@ def piece_rows(settings: NetworkSettings, rows: int, width: int, outputs: int) -
     return -(-batch // pieces)
 
 
+def _with_ramps(settings: NetworkSettings, width: int, rows: int = 1) -> int:
+    """The most that `width` can become. Fewer rows leave room for more ramps."""
+    return width + min(settings.bins * width, most_ramps(rows))
+
+
 def checkpoint_bytes(settings: Settings, width: int, outputs: int) -> int:
     """About the most that one fit's saved state can take."""
     match settings:
         case NetworkSettings():
-            # The weights, two optimiser moments, a part-summed gradient and the kept weights.
-            return 5 * 4 * parameter_count(settings, width, outputs)
+            # The weights, two optimiser moments, a part-summed gradient, the kept weights and any average.
+            copies = 5 + bool(settings.averaging)
+            return copies * 4 * parameter_count(settings, _with_ramps(settings, width), outputs)
         case LinearSettings():
             return 8 * (width + 1) * outputs
         case BoostingSettings():
@@ -57,8 +66,11 @@ def memory_needed(settings: Settings, rows: int, width: int, outputs: int) -> in
     shared = rows * (4 * width + 32) + 4 * checkpoint_bytes(settings, width, outputs)
     match settings:
         case NetworkSettings():
-            units = width + sum(settings.hidden) + outputs
-            return shared + 24 * units * piece_rows(settings, rows, width, outputs)
+            inputs = _with_ramps(settings, width, rows)
+            step = (
+                24 * (inputs + sum(settings.hidden) + outputs) * piece_rows(settings, rows, inputs, outputs)
+            )
+            return shared + 4 * rows * (inputs - width) + step
         case LinearSettings():
             solver = 8 * min(rows, width) ** 2 + 200 * width * outputs
             return shared + rows * (8 * width + 32 * outputs) + solver
@@ -71,6 +83,7 @@ def stack_size(settings: Settings, rows: int, width: int, outputs: int) -> int:
     """The most fits worth stacking. It is 1 where stacking gains nothing, so that they spread over cores."""
     if not isinstance(settings, NetworkSettings):
         return 1
-    work = piece_rows(settings, rows, width, outputs) * parameter_count(settings, width, outputs)
+    inputs = _with_ramps(settings, width, rows)
+    work = piece_rows(settings, rows, inputs, outputs) * parameter_count(settings, inputs, outputs)
     by_checkpoint = STACK_CHECKPOINT_BYTES // checkpoint_bytes(settings, width, outputs)
     return max(1, min(MOST_STACKED, STACK_WORK // work, by_checkpoint))

@@ -59,7 +59,8 @@ class Lockstep:
         self.epoch, self.unit = records[0].stopping.epochs_run + 1, _next_unit(records[0])
         self.streams = [Stream(record.fit.seed) for record in records]
         working = [
-            record.working or {"memory": initial_memory(schedule, stream), "loss_sums": np.zeros(3)}
+            record.working
+            or {"memory": initial_memory(settings[0], schedule, stream), "loss_sums": np.zeros(3)}
             for record, stream in zip(records, self.streams, strict=True)
         ]
         self.loss_sums = np.array([each["loss_sums"] for each in working])
@@ -100,11 +101,11 @@ class Lockstep:
             stack.backpropagate(batch)
             step = earlier_steps + piece // schedule.batch_pieces + 1
             if schedule.batch_pieces == 1:
-                stack.optimiser.step(stack.gradient, step)
+                stack.step(stack.gradient, step)
             else:
                 summed = stack.memory[3].add_(stack.gradient)
                 if (piece + 1) % schedule.batch_pieces == 0 or piece + 1 == schedule.epoch_pieces:
-                    stack.optimiser.step(summed, step)
+                    stack.step(summed, step)
                     summed.zero_()
         self.loss_sums[:, BATCH] += self.feeder.loss_sums()
 
@@ -120,7 +121,7 @@ class Lockstep:
                         self.val_outputs[index].append(outputs[index - fits.start])
 
     def _end_epoch(self) -> bool:
-        parameters = self.stack.by_fit(self.stack.memory[0])
+        parameters = self.stack.by_fit(self.stack.model)
         losses = self.loss_sums / self.row_counts
         # An infinite bias can hide behind an activation and leave the loss finite.
         losses[~np.isfinite(parameters).all(axis=1)] = np.nan
@@ -153,7 +154,7 @@ class Lockstep:
                 record.kept = to_weights(layers) | record.fit.rows.target_scaling
 
 
-def initial_memory(schedule: Schedule, stream: Stream) -> Array:
+def initial_memory(settings: NetworkSettings, schedule: Schedule, stream: Stream) -> Array:
     """Parameters drawn as `nn.Linear` draws them, above the optimiser's zeros."""
     generator = stream.at(0, 0)
     parameters = np.concatenate(
@@ -162,7 +163,8 @@ def initial_memory(schedule: Schedule, stream: Stream) -> Array:
             for inputs, units in pairwise(schedule.sizes)
         ]
     )
-    memory = np.zeros((3 if schedule.batch_pieces == 1 else 4, len(parameters)), dtype=np.float32)
+    rows = 3 + (schedule.batch_pieces > 1) + bool(settings.averaging)
+    memory = np.zeros((rows, len(parameters)), dtype=np.float32)
     memory[0] = parameters
     return memory
 

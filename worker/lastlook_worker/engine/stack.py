@@ -59,7 +59,7 @@ class Stack:
     def __init__(
         self, settings: NetworkSettings, schedule: Schedule, memories: Sequence[Array], device: str
     ) -> None:
-        """Each fit's memory has rows for its parameters, two moments and any part-summed gradient."""
+        """A fit's memory has rows for parameters, two moments, any part-summed gradient and any average."""
         self.fits, self.classes, self.device = len(memories), schedule.classes, device
         self.activation = ACTIVATIONS[settings.activation]
         self.shapes = [
@@ -70,6 +70,11 @@ class Stack:
         self.memory = self._flatten(memories)
         self.gradient = torch.zeros_like(self.memory[0])
         self.optimiser = Optimiser(settings.optimizer, self.memory[0], self.memory[1:3])
+        self.averaging = settings.averaging
+        # The parameters that are measured and kept.
+        self.model = self.memory[-1 if self.averaging else 0]
+        views = self._views(self.model)
+        self.model_layers = list(zip(views[::2], views[1::2], strict=True))
         parameters, gradient = self._views(self.memory[0]), self._views(self.gradient)
         relu = settings.activation == "relu"
         *self.hidden, self.last = (
@@ -111,15 +116,21 @@ class Stack:
         torch.bmm(delta, batch.x, out=layer.weight_gradient)
         torch.sum(delta, 2, keepdim=True, out=layer.bias_gradient)
 
+    def step(self, gradient: Tensor, number: int) -> None:
+        """Take step `number`, counted from 1. An average's memory grows with it, so early weights fade."""
+        self.optimiser.step(gradient, number)
+        if self.averaging:
+            self.model.lerp_(self.optimiser.parameters, 1 / (1 + self.averaging * (number - 1)))
+
     def outputs(self, fits: slice, x: Array) -> Array:
         """The outputs of some fits for rows that they share, with dropout off."""
         values = torch.from_numpy(x.T).to(self.device).expand(fits.stop - fits.start, -1, -1)
-        for layer in self.hidden:
-            weight = layer.weight[fits]
+        *hidden, (last_weight, last_bias) = ((weight[fits], bias[fits]) for weight, bias in self.model_layers)
+        for weight, bias in hidden:
             sums = new_buffer((*weight.shape[:2], len(x)), self.device)
-            values = torch.baddbmm(layer.bias[fits], weight, values, out=sums.values)
+            values = torch.baddbmm(bias, weight, values, out=sums.values)
             self.activation.forward(sums.whole, sums.whole)
-        return torch.baddbmm(self.last.bias[fits], self.last.weight[fits], values).numpy(force=True)
+        return torch.baddbmm(last_bias, last_weight, values).numpy(force=True)
 
     def by_fit(self, flat: Tensor) -> Array:
         """A copy of flat buffers, shaped (..., fits, parameters)."""

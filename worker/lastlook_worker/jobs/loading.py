@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, joinedload
 
 from lastlook.errors import ConflictError
 from lastlook.protocol.preprocessing import Preprocessing
+from lastlook.protocol.settings import number_bins
 from lastlook.store.files import Files, unpack
 from lastlook.store.models import Experiment, Fit
 from lastlook.store.progress import read_artifacts
@@ -43,12 +44,13 @@ def load_development(files: Files, experiment: Experiment) -> Labelled:
 
 @cached(
     LRUCache(CACHE_BYTES, _array_bytes),
-    key=lambda files, experiment, fit: (fit.run.folds_file, fit.fold),
+    key=lambda files, experiment, fit: (fit.run.folds_file, fit.fold, number_bins(fit.run.settings)),
     condition=Condition(),
 )
 def load_prepared(files: Files, experiment: Experiment, fit: Fit) -> Prepared:
     fold = load_fold(files, fit.run.folds_file, fit.fold)
-    return prepare(load_development(files, experiment), fold.train, fold.validation, experiment.schema)
+    development, bins = load_development(files, experiment), number_bins(fit.run.settings)
+    return prepare(development, fold.train, fold.validation, experiment.schema, bins)
 
 
 def load_models(session: Session, fit_ids: Sequence[int]) -> list[Model]:
