@@ -7,6 +7,7 @@ export class ApiError extends Error {
 }
 
 const UNREACHABLE = "The server did not answer. Check that Lastlook is running, then try again.";
+const TOO_LARGE = "A proxy in front of Lastlook refused a file of this size. Raise its limit, or send a smaller file.";
 
 /** The finished request, with a Blob for its response. Not fetch, which cannot report an upload's progress. */
 export async function send(method, address, body, onProgress) {
@@ -21,7 +22,7 @@ export async function send(method, address, body, onProgress) {
   });
   if (request.status >= 200 && request.status < 300) return request;
   const answer = onProgress ? await new Response(request.response).json().catch(() => null) : request.response;
-  throw new ApiError(answer?.detail ? answer : { detail: UNREACHABLE });
+  throw new ApiError(answer?.detail ? answer : { detail: request.status === 413 ? TOO_LARGE : UNREACHABLE });
 }
 
 export const call = async (method, address, body) => (await send(method, address, body)).response;

@@ -13,7 +13,8 @@ export function on(type, selector, handle) {
   });
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en-GB")} ${noun}${count === 1 ? "" : "s"}`;
+export const thousands = (count) => count.toLocaleString("en-GB");
+export const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Runs `work` at once, and for calls made meanwhile once more, after a rest that depends on how long it took. */
 export function paced(work, rest) {

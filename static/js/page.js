@@ -9,6 +9,8 @@ base.href = base.href;
 
 const here = () => location.pathname + location.search;
 let shown = here();
+// The view that the user has asked for since the last refresh began.
+let wanted = null;
 
 async function load(address) {
   const response = await fetch(address);
@@ -24,6 +26,7 @@ function announce(page) {
 export async function go(address) {
   const loaded = await load(address).catch(() => null);
   if (!loaded) return location.assign(address);
+  wanted = null;
   history.pushState(null, "", loaded.response.url);
   shown = here();
   document.body.replaceWith(loaded.page.body);
@@ -32,28 +35,33 @@ export async function go(address) {
   announce(loaded.page);
 }
 
-/** Shows this page as the server would render it now. While that fails, the last good page stays. */
+/** Shows this page as the server would render it now. While the server cannot, the last good page stays. */
 export const refresh = paced(
   async () => {
-    const [address, body] = [here(), document.body];
-    const loaded = await load(address).catch(() => null);
-    if (!loaded || address !== here() || body !== document.body) return;
+    // Here and not at each keystroke, because browsers limit how often the address may change.
+    if (wanted) history.replaceState(null, "", wanted);
+    [shown, wanted] = [here(), null];
+    const { body } = document;
+    const loaded = await load(shown).catch(() => null);
+    document.documentElement.classList.toggle("loading", wanted !== null);
+    if (!loaded || loaded.response.status >= 500 || body !== document.body) return;
     const { response, page } = loaded;
-    // Deleted meanwhile, or logged out.
-    if (response.status === 404 || response.redirected) return location.reload();
-    if (!response.ok) return;
+    // To the login page.
+    if (response.redirected) return location.reload();
     const focused = document.activeElement;
     morph(body, page.body);
     if (focused !== document.activeElement) focused.focus({ preventScroll: true });
     announce(page);
   },
-  () => 30,
+  () => 100,
 );
+
+export const currentView = () => new URL(wanted ?? location);
 
 /** Another view of this page: its filters, order or options. */
 export function show(address) {
-  history.replaceState(null, "", address);
-  shown = here();
+  wanted = address;
+  document.documentElement.classList.add("loading");
   refresh();
 }
 

@@ -1,6 +1,6 @@
 // How far each fit of a run has come, straight from the event stream.
 
-import { counted, element } from "./dom.js";
+import { counted, element, thousands } from "./dom.js";
 import { live } from "./live.js";
 import { morph } from "./morph.js";
 
@@ -19,10 +19,11 @@ function meter(name, place, done, total, detail) {
 function fitMeter(fit, run) {
   const { max_epochs: most = 1, patience } = run.settings;
   const name = `Seed ${fit.seed}${run.fits.length > run.seeds.length ? `, fold ${fit.fold + 1}` : ""}`;
-  const within = fit.within_epoch ? ` + ${Math.floor(100 * fit.within_epoch)}%` : "";
-  const place = `epoch ${fit.epochs_run.toLocaleString("en-GB")}${within} of ${most.toLocaleString("en-GB")}`;
-  const waiting = patience ? `Patience left: ${patience - fit.stale} of ${patience}.` : "Patience is off.";
-  const best = fit.best_epoch ? ` Best: epoch ${fit.best_epoch.toLocaleString("en-GB")}.` : "";
+  // Only epochs of a second or more are worth following from within.
+  const within = fit.within_epoch && run.seconds >= fit.epochs_run ? ` + ${Math.floor(100 * fit.within_epoch)}%` : "";
+  const place = `epoch ${thousands(fit.epochs_run)}${within} of ${thousands(most)}`;
+  const waiting = patience ? `Patience left: ${thousands(patience - fit.stale)} of ${thousands(patience)}.` : "Patience is off.";
+  const best = fit.best_epoch ? ` Best: epoch ${thousands(fit.best_epoch)}.` : "";
   return meter(name, place, fit.ending ? most : fit.epochs_run + fit.within_epoch, most, (fit.ending ? "Done." : waiting) + best);
 }
 

@@ -13,7 +13,7 @@ const MOST_IN_LEGEND = 8;
 const fitsOf = (run) => run.fits.filter(({ id }) => live.fits.has(id)).map((fit) => ({ ...fit, ...live.fits.get(fit.id), run }));
 
 function keptEpochs(fits) {
-  const kept = fits.filter((fit) => fit.best_epoch);
+  const kept = fits.filter((fit) => fit.best_epoch && fit.run.model !== "linear");
   const trace = (members, name, symbol) => ({
     x: members.map((fit) => fit.best_epoch),
     y: members.map((fit) => fit.val_loss[fit.best_epoch - 1]),
@@ -51,14 +51,20 @@ const inFull = (run, fits, { batch }) => [
 ];
 
 /** One trace a run, its fits parted by gaps, because plotly's time goes with the number of traces. */
-function overlaid(fits, { training }) {
+function overlaid(fits, { training }, last) {
   const points = Math.min(POINTS, Math.max(40, OVERLAY_POINTS / fits.length));
   const byRun = Map.groupBy(fits, (fit) => fit.run);
+  const line = (fit, values) => {
+    // A linear model is solved in one step, and a level line is easier to see than one point.
+    if (fit.run.model === "linear") return { x: [1, last], y: [values[0], values[0]] };
+    const x = thin(values, points, [fit.best_epoch]);
+    return { x, y: at(values, x) };
+  };
   const trace = (run, series) => {
-    const epochs = byRun.get(run).map((fit) => thin(fit[series], points, [fit.best_epoch]));
+    const lines = byRun.get(run).map((fit) => line(fit, fit[series]));
     return {
-      x: epochs.flatMap((x) => [...x, null]),
-      y: byRun.get(run).flatMap((fit, index) => [...at(fit[series], epochs[index]), null]),
+      x: lines.flatMap(({ x }) => [...x, null]),
+      y: lines.flatMap(({ y }) => [...y, null]),
       name: plain(run.name, 60), legendgroup: run.id, mode: "lines", line: { ...runLine(run.id), width: 1.5 },
       hoverinfo: "name+x+y", showlegend: byRun.size <= MOST_IN_LEGEND && innerWidth > 640,
     };
@@ -85,9 +91,9 @@ class CurveChart extends Chart {
     const fits = (run ? [run] : others.filter(({ baseline }) => !baseline))
       .flatMap(fitsOf)
       .filter((fit) => !options.seed || fit.seed === Number(options.seed));
-    const data = [...(run ? inFull(run, fits, options) : overlaid(fits, options)), ...keptEpochs(fits)];
-
     const last = Math.max(2, ...fits.map((fit) => fit.val_loss.length));
+    const data = [...(run ? inFull(run, fits, options) : overlaid(fits, options, last)), ...keptEpochs(fits)];
+
     const [level] = summarise(others.filter(({ baseline }) => baseline).flatMap(fitsOf).map((fit) => fit.val_loss)).mean;
     if (level !== undefined) data.push(baselineTrace([1, last], [level, level]));
     const waiting = others.some(({ status }) => status === "queued" || status === "running");

@@ -1,7 +1,7 @@
 // What all charts share: the stylesheet's colours, a layout, and names made safe.
 
 const RUN_COLOURS = 7;
-const DASHES = ["solid", "7px,3px", "2px,2px"];
+const DASHES = ["solid", "7px,3px"];
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 

@@ -1,12 +1,12 @@
 // Controls that change what a page shows.
 
 import { on } from "../dom.js";
-import { show } from "../page.js";
+import { currentView, show } from "../page.js";
 import { valueOf } from "./values.js";
 
 // data-param keeps a control's value in the address, from which the server renders the page.
 on("input", "[data-param]", (control) => {
-  const address = new URL(location);
+  const address = currentView();
   const value = control.dataset.param === "position" ? control.selectedIndex : valueOf(control);
   if (value === undefined) address.searchParams.delete(control.name);
   else address.searchParams.set(control.name, value);

@@ -6,8 +6,9 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from lastlook.actions import comparison, experiments
-from lastlook.actions.requests import Id
+from lastlook.actions.requests import MAX_COMPARED, Id
 from lastlook.actions.views import RunView
+from lastlook.errors import LastlookError
 from lastlook.protocol.settings import FAMILIES
 from lastlook.web.dependencies import RunIds, Space
 from lastlook.web.pages.fields import fields_of
@@ -19,6 +20,10 @@ router = APIRouter()
 @router.get("/experiments/{id}/compare")
 def compare_page(request: Request, workspace: Space, id: Id, runs: RunIds) -> Response:
     compared = comparison.compare(workspace, id, runs)
+    if len({*runs, compared.baseline.id}) > MAX_COMPARED:
+        raise LastlookError(
+            f"The baseline and {MAX_COMPARED - 1} runs can be compared at once. Select fewer."
+        )
     families = [FAMILIES[run.model] for run in reversed(compared.runs)]
     return render(
         request,

@@ -25,5 +25,10 @@ def run_table(workspace: Workspace, experiment_id: int, query: RunQuery) -> RunT
     if not any(run.baseline for run in runs):
         # The baseline is always an experiment's first run.
         runs = ranking.page(workspace, experiment_id, RunQuery(sort="created", limit=1)).items + runs
+        if query.sort == "score":
+            ranked = sorted(
+                (run for run in runs if run.rank), key=lambda run: run.rank or 0, reverse=query.reverse
+            )
+            runs = ranked + [run for run in runs if not run.rank]
     filters = urlencode(query.model_dump(exclude_defaults=True, exclude={"offset", "limit"}))
     return RunTable(query, runs, page.total, f"api/experiments/{experiment_id}/runs.csv?{filters}")

@@ -1,0 +1,120 @@
+"""Lost servers, missing workers, many tabs, logins and proxies."""
+
+import shutil
+import socket
+import subprocess
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.steps import arrive, choose_file, create_experiment, fill, follow, press, trace
+from tests.harness import ENDLESS, QUICK, Server, make_table, wait_for
+
+NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+NGINX_CONFIGURATION = """
+daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+http {{
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    server {{
+        listen 127.0.0.1:{port};
+        location /lab/open/ {{ proxy_pass {open}/; proxy_set_header Host $http_host; }}
+        location /lab/guarded/ {{ proxy_pass {guarded}/; proxy_set_header Host $http_host; }}
+    }}
+}}
+"""
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("guarded"), workers=0, options=["--token", "sesame"]) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(server, guarded, tmp_path):
+    if not NGINX:
+        pytest.skip("nginx is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (tmp_path / "nginx.conf").write_text(
+        NGINX_CONFIGURATION.format(port=port, open=server.url, guarded=guarded.url)
+    )
+    with subprocess.Popen([NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+        try:
+            wait_for((tmp_path / "nginx.pid").exists)
+            yield f"http://127.0.0.1:{port}/lab"
+        finally:
+            nginx.terminate()
+
+
+def log_in(page, token):
+    fill(page, Token=token)
+    press(page, "Log in")
+
+
+def test_a_page_says_what_is_missing_and_catches_up(page, tmp_path, expected_errors):
+    expected_errors.append("net::ERR_")
+    banner = page.locator("#connection")
+    with Server(tmp_path, workers=0) as first:
+        run = first.api.launch(first.api.experiment(), **QUICK, patience=None, seeds=1)
+        page.goto(f"{first.url}/runs/{run['id']}")
+        fill(page, Note="Not saved yet")
+        expect(banner).to_contain_text("No worker is running")
+    expect(banner).to_contain_text("Disconnected")
+    press(page, "Save")
+    expect(page.locator("#notes")).to_contain_text("The server did not answer")
+
+    with Server(tmp_path, port=urlsplit(first.url).port) as second:
+        expect(page.locator("#status")).to_have_text("finished")
+        expect(banner).to_be_empty()
+        [curve] = second.api.read(f"/runs/{run['id']}/curves")
+        assert trace(page, "Validation", beyond=14)["y"] == curve["val_loss"]
+        expect(page.get_by_role("textbox", name="Note")).to_have_value("Not saved yet")
+
+
+def test_eight_tabs_follow_one_run(context, api):
+    experiment = api.experiment()
+    run = api.launch(experiment, **ENDLESS | {"batch_size": 2})
+    watcher, *others = (context.new_page() for _ in range(8))
+    watcher.goto(f"/runs/{run['id']}")
+    for tab in others:
+        tab.goto(f"/experiments/{experiment['id']}")
+    # The first tab no longer holds its stream open, so from here on each epoch comes by a reconnection.
+    trace(watcher, "Validation", beyond=trace(watcher, "Validation")["x"][-1])
+    press(watcher, "Stop")
+    for tab in others:
+        expect(tab.locator(f"#run-{run['id']}")).to_contain_text("stopped")
+    expect(watcher.locator("#status")).to_have_text("stopped")
+    last = max(fit["epochs_run"] for fit in api.finished(run["id"])["fits"])
+    assert trace(watcher, "Validation", beyond=last - 1)["x"][-1] == last
+
+
+def test_a_token_is_asked_for(page, guarded, expected_errors):
+    expected_errors.append("status of 401")
+    page.goto(f"{guarded.url}/ledger")
+    log_in(page, "barley")
+    expect(page.get_by_role("alert")).to_contain_text("not this server’s token")
+    log_in(page, "sesame")
+    expect(page.locator("#samples")).to_be_visible()
+
+
+def test_everything_works_under_a_path_prefix(page, proxy):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(f"{proxy}/guarded/experiments/1/launch")
+    log_in(page, "sesame")
+    expect(page).to_have_url(f"{proxy}/guarded/")
+
+    page.goto(f"{proxy}/open/")
+    choose_file(page, make_table())
+    create_experiment(page)
+    follow(page, "Configure a run")
+    fill(page, Most_epochs=100_000, Patience="off", Seeds=1)
+    press(page, "Launch")
+    arrive(page, "runs")
+    trace(page, "Validation", beyond=trace(page, "Validation")["x"][-1])
+    press(page, "Stop")
+    expect(page.locator("#status")).to_have_text("stopped")
+    assert [url for url in asked if not url.startswith(f"{proxy}/")] == []
