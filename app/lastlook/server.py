@@ -1,5 +1,6 @@
 """Runs the server and its workers on a workspace until it is told to stop."""
 
+import asyncio
 import errno
 import os
 import secrets
@@ -25,6 +26,15 @@ from lastlook.supervisor import supervised_workers
 from lastlook.web.app import create_app
 from lastlook.web.guards import is_loopback
 
+GRACE_SECONDS = 1.0
+
+
+class _PromptServer(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Slow requests are left behind. Cancelling them would print tracebacks and stop no thread."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(super().shutdown(sockets), GRACE_SECONDS)
+
 
 def serve(
     home: Path,
@@ -46,8 +56,7 @@ def serve(
         token = _stored_token(workspace) if generated else token or None
 
         app = create_app(workspace, token)
-        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1)
-        server = uvicorn.Server(config)
+        server = _PromptServer(uvicorn.Config(app, log_level="warning", ws="none"))
         app.state.hub.closing = lambda: server.should_exit
 
         url = _url(host, listener.getsockname()[1])
@@ -60,7 +69,8 @@ def serve(
         if open_browser:
             Thread(target=webbrowser.open, args=[url], daemon=True).start()
         with supervised_workers(workspace, workers, worker_options):
-            server.run([listener])
+            # Not asyncio.run, which would wait at its end for every request's thread.
+            asyncio.new_event_loop().run_until_complete(server.serve([listener]))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from lastlook.assets import asset_folder
 from lastlook.store.workspace import Workspace
 from lastlook.web import api, guards, pages
-from lastlook.web.errors import JSON_BYTES, handle_errors
+from lastlook.web.errors import handle_errors
 from lastlook.web.hub import Hub
 
 
@@ -34,7 +34,6 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
         redoc_url=None,
         # Its redirects are absolute, and would leave a path prefix behind.
         redirect_slashes=False,
-        max_body_size=JSON_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.workspace, app.state.token, app.state.hub = workspace, token, Hub(workspace)

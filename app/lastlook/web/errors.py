@@ -6,8 +6,11 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lastlook.actions.views import ErrorView, Problem
 from lastlook.errors import LastlookError
@@ -85,8 +88,33 @@ async def _on_error(request: Request, error: Exception) -> Response:
     )
 
 
+class LimitBodies:
+    """Starlette's limit, which routes may raise. Its refusal is a bare phrase, so ours is sent instead."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = RequestBodyLimitMiddleware(app, max_body_size=JSON_BYTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        replaced = False
+
+        async def send_or_replace(message: Message) -> None:
+            nonlocal replaced
+            if (
+                message.get("status") == 413
+                and "text/plain" in Headers(raw=message["headers"])["content-type"]
+            ):
+                replaced = True
+                refusal = error_response(Request(scope), 413, ErrorView(detail=HTTP_MESSAGES[413]))
+                await refusal(scope, receive, send)
+            if not replaced:
+                await send(message)
+
+        await self.app(scope, receive, send_or_replace)
+
+
 def handle_errors(app: FastAPI) -> None:
     for kind in (LastlookError, RequestValidationError, ValidationError, HTTPException):
         app.add_exception_handler(kind, _on_error)
+    app.add_middleware(LimitBodies)
     # The framework's own last resort lies outside the guard, whose headers an error page needs too.
     app.add_middleware(ServerErrorMiddleware, handler=_on_error)
