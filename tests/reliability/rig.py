@@ -1,15 +1,17 @@
 """Servers and workers that are cheap to kill: real processes, forked from one that has done the imports."""
 
+import io
 import multiprocessing
 import os
 import secrets
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 from threading import Event
 
+import psutil
 from sqlalchemy import event
 
 from lastlook.store.workspace import Workspace
@@ -24,7 +26,8 @@ FORKS.set_forkserver_preload(
 def _serve(home, host, token):
     from lastlook.server import serve
 
-    serve(home, host, 0, token, workers=0, worker_options=[], open_browser=False)
+    with redirect_stdout(io.StringIO()):
+        serve(home, host, 0, token, workers=0, worker_options=[], open_browser=False)
 
 
 def _work(home, name, advance, when, number):
@@ -126,6 +129,20 @@ class Rig:
 def epochs(api, run):
     """Of the fit that has the fewest."""
     return min(fit["epochs_run"] for fit in api.read(f"/runs/{run['id']}")["fits"])
+
+
+def have_ended(processes):
+    def has_ended(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    return all(map(has_ended, processes))
+
+
+def wait_for_progress(api, run):
+    before = epochs(api, run)
+    wait_for(lambda: epochs(api, run) > before)
 
 
 def command(*arguments):

@@ -1,0 +1,53 @@
+"""Workspaces of every released format still open whole."""
+
+import json
+import shutil
+
+import pytest
+
+from lastlook.store.check import find_faults
+from lastlook.store.upgrade import known_formats
+from tests.reliability.make_fixture import FIXTURES
+from tests.reliability.rig import Rig
+
+# Made afresh for each answer, so a later release may word them otherwise.
+WORDING = {"message", "headline", "steps"}
+
+
+def assert_contains(found, recorded):
+    """A later release may add fields."""
+    if isinstance(recorded, dict):
+        for name in recorded.keys() - WORDING:
+            assert_contains(found[name], recorded[name])
+    elif isinstance(recorded, list):
+        for pair in zip(found, recorded, strict=True):
+            assert_contains(*pair)
+    else:
+        assert found == recorded
+
+
+@pytest.mark.parametrize("format", known_formats())
+def test_a_released_workspace_opens_whole(tmp_path, format):
+    shutil.unpack_archive(FIXTURES / f"{format}.zip", tmp_path)
+    recorded = json.loads((tmp_path / "recorded.json").read_text())
+    with Rig(tmp_path) as rig:
+        api = rig.api
+        assert find_faults(rig.workspace) == []
+        for path, answer in recorded["answers"].items():
+            assert_contains(api.read(path), answer)
+
+        rig.add_worker()
+        for path, rows in recorded["predictions"].items():
+            predicted = api.predict(path, recorded["rows"].encode()).to_dicts()
+            # Another processor may round otherwise.
+            assert predicted == [pytest.approx(row, abs=1e-5) for row in rows]
+
+        path = f"/runs/{recorded['stopped_id']}"
+        [before] = recorded["answers"][f"{path}/curves"]
+        api.submit(f"{path}/resume")
+        run = api.finished(recorded["stopped_id"])
+        [after] = api.read(f"{path}/curves")
+        assert run["status"] == "finished"
+        assert after["epoch"] == list(range(1, run["settings"]["max_epochs"] + 1))
+        assert after["val_loss"][: len(before["epoch"])] == before["val_loss"]
+        assert after["train_loss"][-1] < before["train_loss"][-1]
