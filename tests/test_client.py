@@ -209,7 +209,7 @@ def test_errors_are_the_servers_own(client, tmp_path):
     with pytest.raises(LastlookError, match="no such setting") as refused:
         experiment.train(drop_out=0.1)
     assert refused.value.field == "drop_out"
-    with pytest.raises(ConflictError, match="neither test set would be fresh"):
+    with pytest.raises(ConflictError, match="marked as not fresh"):
         dataset.create_experiment("Reuse", "y", split={"seed": 1})
     assert not dataset.create_experiment("Reuse", "y", split={"seed": 1}, accept_reuse=True).test.fresh
 

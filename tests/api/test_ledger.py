@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import polars as pl
+import pytest
 
 from tests.harness import make_table
 
@@ -159,3 +160,20 @@ def test_a_few_shared_rows_do_not_pass_on_a_split_method(api):
     other = api.experiment(pl.concat([make_table(), old.tail(3)]))
     assert other["split"]["method"] == "random"
     assert {300, 301, 302} <= values_in(api, other, pl.Series(range(303)))
+
+
+@pytest.mark.parametrize("method", ["random", "ordered"])
+def test_correcting_test_rows_leaves_the_split_as_it_was(api, method):
+    table = make_table()
+    split = api.read(f"/experiments/{api.experiment(table, split={'method': method})['id']}/split")
+    table[split["test"], "c"] = 9.0
+    corrected = api.experiment(table, split={"method": method})
+    assert api.read(f"/experiments/{corrected['id']}/split") == split
+
+
+def test_a_table_of_former_training_rows_is_split_anew_and_not_fresh(api):
+    table = make_table()
+    api.experiment(table, split={"method": "ordered"})
+    request = {"name": "Part", "dataset_id": api.upload(table.head(100))["id"], "target": "y"}
+    assert api.post("/experiments", json=request | {"accept_reuse": False}).status_code == 409
+    assert api.submit("/experiments", **request)["test"]["developed"] == 20

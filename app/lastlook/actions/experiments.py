@@ -56,7 +56,7 @@ def create(workspace: Workspace, request: ExperimentRequest) -> ExperimentView:
             find_dataset(session, request.dataset_id)
             session.add(experiment)
             session.flush()
-            if not request.accept_reuse and request.split:
+            if not request.accept_reuse:
                 _refuse_reuse(session, workspace, experiment)
             budgets.declare(session, experiment)
             baseline = defaults.Candidate(
@@ -99,8 +99,8 @@ def _refuse_reuse(session: Session, workspace: Workspace, experiment: Experiment
     freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
     if freshness.developed:
         raise ConflictError(
-            f"{freshness.describe()} With this split, neither test set would be fresh. "
-            "Keep the earlier split, or accept the reuse.",
+            f"{freshness.describe()} The result would be marked as not fresh. "
+            "Keep the split that these rows first had, or accept the reuse.",
             "accept_reuse",
         )
 

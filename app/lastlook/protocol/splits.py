@@ -98,14 +98,20 @@ def deal_units(
 
 
 def extend(split: SplitSpec, earlier: Array, units: Array, strata: Array | None) -> Array:
-    """Old rows keep their sets. A new row joins its unit's old set, or else is split by the method."""
+    """Old rows keep their sets. A new row joins its unit's old set, or else is split by the method.
+
+    The method's own split stands where it moves no old row, and where too few are left to fill every set.
+    """
+    own = divide(split, np.arange(len(units)), units, strata, shares_of(split))
+    if ((earlier == NEW) | (earlier == own)).all():
+        return own
     sets = inherit(earlier, units)
     free = np.flatnonzero(sets == NEW)
-    if split.in_order and len(free) < len(sets):
+    if split.in_order:
         sets[free] = _set_reached(earlier, units)[free]
     else:
         sets[free] = divide(split, free, units, strata, shares_of(split))
-    return sets
+    return sets if np.isin((TRAIN, VALIDATION, TEST), sets).all() else own
 
 
 def renew_test(split: SplitSpec, earlier: Array, units: Array, strata: Array | None) -> Array:

@@ -96,8 +96,8 @@ def assign(
     if empty := [word for code, word in SET_WORDS.items() if code not in sets]:
         if split.method == "column":
             advice = f"Mark some rows that have a target as {empty[0]} in '{split.column}'."
-        elif (earlier != NEW).any():
-            advice = "These rows keep the sets of an earlier experiment: ask for another split."
+        elif fresh_test:
+            advice = "Old rows keep their sets, and too few of them are left. Ask for no fresh test set."
         else:
             advice = (
                 f"There are {len(sets):,} usable rows, and those that must stay together make "
