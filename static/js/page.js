@@ -44,10 +44,12 @@ export const refresh = paced(
     const { body } = document;
     const loaded = await load(shown).catch(() => null);
     document.documentElement.classList.toggle("loading", wanted !== null);
-    if (!loaded || loaded.response.status >= 500 || body !== document.body) return;
+    if (!loaded || body !== document.body) return;
     const { response, page } = loaded;
     // To the login page.
     if (response.redirected) return location.reload();
+    // Other errors may pass, but what has been deleted will not come back.
+    if (!response.ok && response.status !== 404) return;
     const focused = document.activeElement;
     morph(body, page.body);
     if (focused !== document.activeElement) focused.focus({ preventScroll: true });

@@ -17,7 +17,7 @@ def browser():
     """The Chromium on PATH, or else Playwright's own. With neither, the tests fail."""
     installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installed)
+        yield playwright.chromium.launch(executable_path=installed, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="package")
@@ -36,7 +36,9 @@ def expected_errors():
 @pytest.fixture
 def context(browser, server, expected_errors):
     errors = []
-    context = browser.new_context(base_url=server.url, viewport={"width": 1280, "height": 800})
+    context = browser.new_context(
+        base_url=server.url, viewport={"width": 1280, "height": 800}, reduced_motion="reduce"
+    )
     context.set_default_timeout(PATIENCE_MS)
     context.on("console", lambda message: message.type == "error" and errors.append(message.text))
     context.on("weberror", lambda error: errors.append(str(error.error)))

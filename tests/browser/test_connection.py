@@ -1,5 +1,6 @@
 """Lost servers, missing workers, many tabs, logins and proxies."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -74,20 +75,25 @@ def test_a_page_says_what_is_missing_and_catches_up(page, tmp_path, expected_err
         expect(page.get_by_role("textbox", name="Note")).to_have_value("Not saved yet")
 
 
-def test_eight_tabs_follow_one_run(context, api):
+def test_eight_tabs_are_all_live(context, api):
     experiment = api.experiment()
-    run = api.launch(experiment, **ENDLESS | {"batch_size": 2})
-    watcher, *others = (context.new_page() for _ in range(8))
-    watcher.goto(f"/runs/{run['id']}")
+    others = [context.new_page() for _ in range(7)]
     for tab in others:
         tab.goto(f"/experiments/{experiment['id']}")
-    # The first tab no longer holds its stream open, so from here on each epoch comes by a reconnection.
-    trace(watcher, "Validation", beyond=trace(watcher, "Validation")["x"][-1])
-    press(watcher, "Stop")
+    run = api.launch(experiment, **ENDLESS)
     for tab in others:
-        expect(tab.locator(f"#run-{run['id']}")).to_contain_text("stopped")
-    expect(watcher.locator("#status")).to_have_text("stopped")
+        expect(tab.locator(f"#run-{run['id']}")).to_contain_text("running")
+    watcher = context.new_page()
+    watcher.goto(f"/runs/{run['id']}")
+    trace(watcher, "Validation")
+    # The tab used last holds the one lasting stream, so from here on the watcher's epochs come by reconnection.
+    others[0].reload()
+    watcher.wait_for_event("request", lambda request: re.search("events.*after=[1-9]", request.url))
+    for tab in others:
+        tab.close()
+    api.submit(f"/runs/{run['id']}/stop")
     last = max(fit["epochs_run"] for fit in api.finished(run["id"])["fits"])
+    expect(watcher.locator("#status")).to_have_text("stopped")
     assert trace(watcher, "Validation", beyond=last - 1)["x"][-1] == last
 
 

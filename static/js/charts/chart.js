@@ -3,6 +3,7 @@
 import { element, on, paced } from "../dom.js";
 
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false };
+const QUICK_MS = 40;
 const dark = matchMedia("(prefers-color-scheme: dark)");
 
 let loading;
@@ -34,13 +35,13 @@ for (const type of ["pointerover", "focusin"]) {
 export class Chart extends HTMLElement {
   #plot = element("div");
 
-  // Resting as long as drawing took leaves half the time to the user, however many curves there are.
-  draw = paced(() => this.#draw(), (took) => Math.min(took, 1000));
+  // A quick drawing follows the last at once. A slow one is followed by a rest, which leaves the page to the user.
+  draw = paced(() => this.#draw(), (took) => Math.min(2 * (took - QUICK_MS), 2000));
 
   async #draw() {
     if (!window.Plotly) {
       // Not awaited, because waiting for the library is no reason to rest.
-      loadPlotly().then((plotly) => (plotly ? this.draw() : this.toggleAttribute("failed", true)));
+      loadPlotly().then((plotly) => (plotly ? this.draw() : (this.dataset.waiting = "The chart could not be loaded. Reload the page.")));
       return;
     }
     const figure = this.isConnected && this.clientWidth && this.figure();

@@ -2,7 +2,7 @@
 
 import { live } from "../live.js";
 import { Chart } from "./chart.js";
-import { at, summarise, thin } from "./series.js";
+import { at, held, summarise, thin } from "./series.js";
 import { baselineTrace, colour, layout, plain, runLine } from "./theme.js";
 
 const POINTS = 800;
@@ -32,7 +32,9 @@ function keptEpochs(fits) {
 }
 
 function meanAndSpread(fits, series, name, line) {
-  const { mean, low, high } = summarise(fits.map((fit) => fit[series]));
+  // If fits dropped out as they stopped, the mean would drift towards the lucky ones that went on.
+  const length = Math.max(0, ...fits.map((fit) => fit[series].length));
+  const { mean, low, high } = summarise(fits.map((fit) => (fit.ending ? held(fit[series], length) : fit[series])));
   const x = thin(mean, POINTS, fits.map((fit) => fit.best_epoch));
   const curve = { x, y: at(mean, x), name, legendgroup: name, mode: "lines", line, hovertemplate: `${name}: %{y:.4~g} at epoch %{x}<extra></extra>` };
   if (fits.length === 1) return [curve];
@@ -88,23 +90,26 @@ class CurveChart extends Chart {
     const options = Object.fromEntries(new FormData(this.parentElement.querySelector("form")));
     const run = live.runs.get(Number(this.getAttribute("run")));
     const others = [...live.runs.values()];
-    const fits = (run ? [run] : others.filter(({ baseline }) => !baseline))
-      .flatMap(fitsOf)
-      .filter((fit) => !options.seed || fit.seed === Number(options.seed));
+    const runs = run ? [run] : others.filter(({ baseline }) => !baseline);
+    const begun = runs.flatMap(fitsOf);
+    if (!begun.some((fit) => Number.isFinite(fit.val_loss[0]))) {
+      // Drawing empty axes would only delay the first point.
+      const active = runs.some(({ status }) => status === "queued" || status === "running");
+      this.dataset.waiting = active ? "Waiting for the first epoch…" : "There is no epoch to show.";
+      return null;
+    }
+    const fits = begun.filter((fit) => !options.seed || fit.seed === Number(options.seed));
     const last = Math.max(2, ...fits.map((fit) => fit.val_loss.length));
     const data = [...(run ? inFull(run, fits, options) : overlaid(fits, options, last)), ...keptEpochs(fits)];
 
     const [level] = summarise(others.filter(({ baseline }) => baseline).flatMap(fitsOf).map((fit) => fit.val_loss)).mean;
     if (level !== undefined) data.push(baselineTrace([1, last], [level, level]));
-    const waiting = others.some(({ status }) => status === "queued" || status === "running");
-    const text = waiting ? "Waiting for the first epoch…" : "No epoch was finished.";
     return {
       data,
       layout: layout("Epoch", this.getAttribute("loss"), {
         showlegend: true,
         xaxis: { hoverformat: ",d", ...(last < 8 && { dtick: 1 }) },
         yaxis: { type: options.log ? "log" : "linear", uirevision: options.log ?? "linear" },
-        annotations: fits.length ? [] : [{ text, xref: "paper", yref: "paper", x: 0.5, y: 0.7, showarrow: false, font: { size: 14 } }],
       }),
     };
   }

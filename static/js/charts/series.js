@@ -18,6 +18,9 @@ export function thin(values, points, keep = []) {
 
 export const at = (values, epochs) => epochs.map((epoch) => values[epoch - 1]);
 
+/** The series, staying at its last value up to `length`. */
+export const held = (values, length) => values.concat(Array(length - values.length).fill(values.at(-1)));
+
 /** At each epoch, the mean, lowest and highest of the series that reached it. */
 export function summarise(series) {
   const length = Math.max(0, ...series.map((values) => values.length));

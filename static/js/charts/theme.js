@@ -38,7 +38,7 @@ export function layout(x, y, { xaxis, yaxis, ...more } = {}) {
     xaxis: { ...axis(x), showgrid: false, showline: true, ticks: "outside", tickcolor: colour("edge"), ...xaxis },
     yaxis: { ...axis(y), ...yaxis },
     showlegend: false,
-    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", font: { color: colour("ink") } },
+    legend: { traceorder: "normal", orientation: "h", x: 0, y: 1.01, yanchor: "bottom", font: { color: colour("ink") } },
     hoverlabel: { bgcolor: colour("surface"), bordercolor: colour("edge"), font: { color: colour("ink") }, namelength: -1 },
     // On a touch screen, dragging must scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",

@@ -44,6 +44,8 @@ function ask(form, { message, errors: [{ field }], choices }) {
   const buttons = choices.map(([value, label]) => {
     const onclick = () => {
       control.value = control.dataset.type === "json" ? JSON.stringify(value) : value;
+      // The answer is about this file only.
+      form.querySelector(".drop input").addEventListener("change", () => (control.value = ""), { once: true });
       form.requestSubmit();
     };
     return element("button", { type: "button", onclick }, label);
