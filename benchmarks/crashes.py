@@ -32,7 +32,7 @@ class User:
     def __init__(self, rig, seed):
         self.rig, self.random = rig, random.Random(seed)
         self.acknowledged, self.finals = [], []
-        self.is_writing = False
+        self.is_writing, self.resumed = False, 0
 
     def send(self, method, path, **request):
         """Again and again until a server answers."""
@@ -76,9 +76,9 @@ class User:
 
         time.sleep(self.random.random())
         stopped = f"/runs/{self.random.choice(ids)}"
-        answer = self.send("POST", f"{stopped}/stop").raise_for_status().json()
+        self.send("POST", f"{stopped}/stop").raise_for_status()
         if self.wait_for_end(stopped)["status"] == "stopped":
-            self.acknowledged.append((stopped, answer["created_at"]))
+            self.resumed += 1
             # Refused if a resume whose answer was lost has gone through. Every run must finish in the end.
             self.send("POST", f"{stopped}/resume")
         for id in (experiment["baseline_id"], *ids):
@@ -197,6 +197,7 @@ def crash_test(folder, kills, seed):
         wait_for(lambda: not rig.sql("SELECT id FROM jobs"))
         rig.kill_workers()
         calm.add_worker()
+        tally["Runs stopped and resumed"] = sum(user.resumed for user in users)
         return tally, list(audit(rig, calm, users, tally))
 
 

@@ -5,6 +5,7 @@ import socket
 from urllib.parse import urlsplit
 
 import httpx
+import psutil
 import pytest
 
 from tests.harness import Api, as_file, make_table
@@ -26,6 +27,16 @@ def experiment(rig):
     experiment = rig.api.experiment(name='../<b>"a\r\nSet-Cookie: x=1; é')
     rig.api.settle(experiment)
     return experiment
+
+
+@pytest.fixture
+def capped(rig):
+    """The server may take only a little more memory than it has."""
+    server = psutil.Process(rig.server.pid)
+    before = server.rlimit(psutil.RLIMIT_AS)
+    server.rlimit(psutil.RLIMIT_AS, (server.memory_info().vms + 2**29, before[1]))
+    yield
+    server.rlimit(psutil.RLIMIT_AS, before)
 
 
 def browser(rig, **headers):
@@ -140,7 +151,7 @@ def test_names_stay_text_in_download_headers(api, experiment):
 
 
 @pytest.mark.parametrize(("path", "size"), [("/api/datasets", 3 * 2**30), ("/api/experiments", 2**21)])
-def test_an_oversized_body_is_refused_before_it_is_sent(rig, path, size):
+def test_an_oversized_body_is_refused_before_it_is_sent(rig, capped, path, size):
     kind = "multipart/form-data; boundary=x" if "datasets" in path else "application/json"
     with socket.create_connection(("127.0.0.1", urlsplit(rig.url).port), timeout=30) as connection:
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: {size}"
@@ -150,7 +161,7 @@ def test_an_oversized_body_is_refused_before_it_is_sent(rig, path, size):
     assert "The limit is" in answer
 
 
-def test_a_body_of_undeclared_length_is_cut_off(api):
+def test_a_body_of_undeclared_length_is_cut_off(api, capped):
     response = api.post("/experiments", content=iter([b" " * 2**16] * 20), headers=JSON)
     assert (response.status_code, "The limit is" in response.json()["detail"]) == (413, True)
 
@@ -175,7 +186,7 @@ def test_a_file_may_be_larger_than_other_bodies(api):
     ],
     ids=lambda body: repr(body[:40]),
 )
-def test_a_malformed_launch_gets_a_plain_message(api, experiment, body):
+def test_a_malformed_launch_gets_a_plain_message(api, experiment, capped, body):
     response = api.post(f"/experiments/{experiment['id']}/runs", content=body, headers=JSON)
     assert response.status_code in (400, 422)
     assert 10 < len(response.json()["detail"]) < 300
@@ -188,7 +199,7 @@ def test_a_malformed_upload_gets_a_plain_message(api, kind):
     assert isinstance(response.json()["detail"], str)
 
 
-def test_a_huge_search_is_refused_by_its_count(api, experiment):
+def test_a_huge_search_is_refused_by_its_count(api, experiment, capped):
     grid = {name: list(range(1, 1001)) for name in ("max_epochs", "patience", "batch_size", "learning_rate")}
     response = api.post(f"/experiments/{experiment['id']}/searches", json={"grid": grid})
     assert "1,000,000,000,000 runs, and the limit is 1,000" in response.json()["detail"]

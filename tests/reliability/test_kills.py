@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 
 import psutil
 import pytest
@@ -187,9 +186,10 @@ def test_a_busy_worker_takes_over_a_dead_one_s_job(rig, api, experiment):
 def never_solved(fits, seconds):
     from lastlook_worker import engine
 
+    steps = engine.advance(fits, seconds)
     while fits[0].settings.model == "linear":
-        time.process_time()
-    return engine.advance(fits, seconds)
+        engine.advance(fits, seconds)
+    return steps
 
 
 def test_stop_ends_a_long_linear_fit_and_frees_its_worker(rig, api, experiment):

@@ -1,6 +1,7 @@
 """Runs that share workers and a database do each other no harm."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from sqlalchemy import select
@@ -46,6 +47,28 @@ def test_a_short_run_behind_long_ones_gets_its_turn(rig, api, experiment):
     wait_for(lambda: all(epochs(api, run) for run in long))
     assert api.train(experiment)["status"] == "finished"
     assert {api.read(f"/runs/{run['id']}")["status"] for run in long} == {"running"}
+
+
+def slow_to_resume(fits, seconds):
+    """As boosting is on a large table."""
+    if fits[0].state and not fits[0].state.derived:
+        time.sleep(0.5)
+    return in_small_steps(fits, seconds)
+
+
+def test_a_run_that_is_slow_to_resume_still_makes_progress_in_each_turn(rig, api, experiment):
+    settings = {"model": "boosting", "max_epochs": 10_000, "patience": None}
+    runs = [api.launch(experiment, **settings) for _ in range(2)]
+    rig.add_worker()
+    wait_for(lambda: all(epochs(api, run) for run in runs))
+    rig.kill_workers()
+    # Far behind, the first is owed the worker as soon as the second has had one slice.
+    rig.sql("UPDATE jobs SET served = -1000, worker = NULL")
+    rig.sql("UPDATE jobs SET served = 0, urgent = 1 WHERE id = (SELECT max(id) FROM jobs)")
+    before = [epochs(api, run) for run in runs]
+    rig.add_worker(slow_to_resume)
+    wait_for(lambda: epochs(api, runs[0]) > before[0])
+    assert epochs(api, runs[1]) > before[1] + 1
 
 
 def test_the_first_of_many_launches_does_not_wait_ever_longer(rig, api, experiment):
