@@ -38,7 +38,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     expect(field(page, "Batch size")).to_have_attribute("aria-invalid", "true")
     expect(page.locator("#f-batch_size-error")).to_contain_text("greater than or equal to 1")
     expect(field(page, "Patience")).to_have_value("off")
-    fill(page, Batch_size=4)
+    fill(page, Batch_size=1)
     press(page, "Launch")
     run = arrive(page, "runs")
 
@@ -62,7 +62,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     drawn, stored = trace(page, "Validation"), curves[1]["val_loss"]
     assert drawn["x"] == sorted(set(drawn["x"]))
     assert (drawn["x"][0], drawn["x"][-1]) == (1, len(stored))
-    assert drawn["y"] == pytest.approx([stored[epoch - 1] for epoch in drawn["x"]], rel=0.05)
+    assert drawn["y"] == [stored[epoch - 1] for epoch in drawn["x"]]
     assert min(drawn["y"]) == min(stored)
     assert b"<svg" in saved(page, lambda: press(page, "Save Loss by epoch as SVG"))
     assert saved(page, lambda: press(page, "Save Loss by epoch as PNG")).startswith(b"\x89PNG")

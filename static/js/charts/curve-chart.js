@@ -109,7 +109,7 @@ class CurveChart extends Chart {
       layout: layout("Epoch", this.getAttribute("loss"), {
         showlegend: true,
         xaxis: { hoverformat: ",d", ...(last < 8 && { dtick: 1 }) },
-        yaxis: { type: options.log ? "log" : "linear", uirevision: options.log ?? "linear" },
+        yaxis: { type: options.log ? "log" : "linear", uirevision: options.log ?? "linear", minorloglabels: "complete", nticks: 7 },
       }),
     };
   }
