@@ -1,5 +1,6 @@
 """`lastlook serve` as users start it: its supervisor, its refusals and its exits."""
 
+import asyncio
 import signal
 import socket
 import sqlite3
@@ -8,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from lastlook.web.app import create_app
 from tests.harness import ENDLESS, Server, as_file, make_table, wait_for
 from tests.reliability.rig import command, epochs, have_ended, wait_for_progress
 
@@ -59,6 +61,32 @@ def test_sigterm_waits_neither_for_a_stream_nor_for_a_request(rig, experiment, c
     rig.start_server()
     assert rig.sql("SELECT id FROM jobs") == []
     assert list(rig.workspace.files.scratch_folder.iterdir()) == []
+
+
+def test_a_client_that_leaves_a_stream_in_the_middle_of_an_event_is_no_error(rig, experiment):
+    scope = {
+        "type": "http",
+        "method": "GET",
+        "path": f"/api/runs/{experiment['baseline_id']}/events",
+        "query_string": b"",
+        "headers": [(b"host", b"localhost")],
+    }
+    statuses, stalled = [], asyncio.Event()
+
+    async def receive():
+        await stalled.wait()
+        await asyncio.sleep(0.5)
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        if message["type"] == "http.response.start":
+            statuses.append(message["status"])
+        else:
+            stalled.set()
+            await asyncio.Event().wait()
+
+    asyncio.run(create_app(rig.workspace)(scope, receive, send))
+    assert statuses == [200]
 
 
 def refusal(home, port=0):

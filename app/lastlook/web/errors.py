@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from anyio import BrokenResourceError
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -112,9 +113,23 @@ class LimitBodies:
         await self.app(scope, receive, send_or_replace)
 
 
+class AllowLeaving:
+    """FastAPI's event streams raise when a client leaves just as an event is on its way. That is no error."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self.app(scope, receive, send)
+        except* BrokenResourceError:
+            pass
+
+
 def handle_errors(app: FastAPI) -> None:
     for kind in (LastlookError, RequestValidationError, ValidationError, HTTPException):
         app.add_exception_handler(kind, _on_error)
     app.add_middleware(LimitBodies)
+    app.add_middleware(AllowLeaving)
     # The framework's own last resort lies outside the guard, whose headers an error page needs too.
     app.add_middleware(ServerErrorMiddleware, handler=_on_error)
