@@ -112,7 +112,7 @@ class LivePage extends HTMLElement {
     source.onerror = async () => {
       this.#later(RETRY_MS);
       // If the server is well, the experiment has gone, and the refreshed page says so.
-      if (await this.#checkHealth()) this.#refresh();
+      if (await this.#checkHealth()) this.#catchUp();
     };
   }
 

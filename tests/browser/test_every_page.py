@@ -12,6 +12,8 @@ MARKUP = "<a href='/x'>x</a><img src=x>\"&lt;"
 LONG = "wide" * 20
 CHARTLESS = ("home", "dataset", "new experiment", "launch", "unlock", "ledger", "missing")
 PAGES = (*CHARTLESS, "experiment", "run", "search", "comparison", "result")
+# The rules whose outcome can turn on the theme or the width.
+BY_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +74,7 @@ def test_a_page_is_accessible_light_and_fits_a_phone(page, addresses, name, expe
 
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 360, "height": 740})
-    # Only these kinds of rule can turn on the theme or the width.
-    assert serious_violations(page, runOnly=["cat.color", "cat.keyboard"]) == []
+    assert serious_violations(page, runOnly=BY_LOOK) == []
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
