@@ -138,7 +138,7 @@ def main() -> None:
     for name in sys.argv[1:] or CASES:
         losses, chosen, *seconds = zip(*(measure(CASES[name], split) for split in SPLITS), strict=True)
         tables[name] = {column: fmean(each[column] for each in losses) for column in COLUMNS}
-        shown = [f"{mean:,.0f}" if mean >= 1000 else f"{mean:#.3g}" for mean in tables[name].values()]
+        shown = [f"{mean:,.0f}" if mean >= 100 else f"{mean:#.3g}" for mean in tables[name].values()]
         print_row(name, *shown, "".join(LETTERS[m] for m in chosen), *(f"{fmean(s):.1f}" for s in seconds))
     print_summary(tables)
     here, there = measure(CASES["Titanic"], 0).losses["choice"], through_a_server(CASES["Titanic"], 0)
