@@ -86,7 +86,7 @@ def test_eight_tabs_are_all_live(context, api):
     watcher = context.new_page()
     watcher.goto(f"/runs/{run['id']}")
     trace(watcher, "Validation")
-    # The tab used last holds the one lasting stream, so from here on the watcher's epochs come by reconnection.
+    # The tab used last holds the one lasting stream, so now the watcher's epochs come by reconnection.
     others[0].reload()
     watcher.wait_for_event("request", lambda request: re.search("events.*after=[1-9]", request.url))
     for tab in others:

@@ -49,12 +49,9 @@ def addresses(server):
 
 
 def serious_violations(page, **options):
-    # To a screen reader a chart is one labelled image, and its thousands of parts would take most of the time.
-    found = (
-        Axe()
-        .run(page, {"exclude": [".js-plotly-plot"]}, options={"resultTypes": ["violations"], **options})
-        .response["violations"]
-    )
+    # To a screen reader a chart is one labelled image, and its many parts would take most of the time.
+    scope = {"exclude": [".js-plotly-plot"]}
+    found = Axe().run(page, scope, {"resultTypes": ["violations"], **options}).response["violations"]
     serious = (each for each in found if each["impact"] in ("serious", "critical"))
     return [(each["id"], [node["html"] for node in each["nodes"]]) for each in serious]
 
