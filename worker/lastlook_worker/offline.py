@@ -16,8 +16,9 @@ import polars as pl
 from lastlook import bundle_file
 from lastlook.bundle import Bundle, hash_rows
 from lastlook.errors import LastlookError
+from lastlook.protocol.wording import listed
 from lastlook.tables.export import to_csv
-from lastlook.tables.features import feature_frame, quoted
+from lastlook.tables.features import feature_frame
 from lastlook.tables.predictions import beside_identifiers, prediction_table
 from lastlook.tables.reading import read_like, read_table
 
@@ -66,7 +67,7 @@ def read_original(bundle: Bundle, file: Path) -> pl.DataFrame:
     frame = read_table(file, card.reading.options).frame
     names = [*card.design.features, card.design.target]
     if absent := [name for name in names if name not in frame.schema]:
-        cause = f"The table lacks {quoted(absent)}"
+        cause = f"The table lacks {listed(absent)}"
     elif frame.height != source.rows:
         cause = f"The table has {frame.height:,} rows, and the original had {source.rows:,}"
     else:

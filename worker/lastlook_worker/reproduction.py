@@ -15,8 +15,8 @@ from lastlook.protocol.metrics import METRICS, scores
 from lastlook.protocol.settings import number_bins
 from lastlook.protocol.stacks import stack_size
 from lastlook.protocol.task import Array, MetricName
+from lastlook.protocol.wording import counted
 from lastlook.store.files import file_hash
-from lastlook.tables.spelling import counted
 from lastlook.versions import package_versions
 from lastlook_worker import engine
 from lastlook_worker.models import Model, predict

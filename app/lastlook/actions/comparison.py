@@ -66,7 +66,7 @@ def _versus(session: Session, files: Files, run: Run, other: Run) -> Versus:
 
 
 def _fit_time(run: Run) -> str:
-    return f"{show_number(run.seconds / run.fit_count, 2)} s"
+    return f"{show_number(run.seconds / run.fit_count, 2)}\N{NO-BREAK SPACE}s"
 
 
 def compare(

@@ -11,9 +11,8 @@ from lastlook.protocol.plan import Entrant
 from lastlook.protocol.search import show_value
 from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, Settings
 from lastlook.protocol.task import Family, Task
-from lastlook.protocol.wording import show_estimate
+from lastlook.protocol.wording import counted, show_estimate
 from lastlook.tables import chem
-from lastlook.tables.spelling import counted
 
 KIND_WORDS = {
     "number": "numeric",

@@ -1,8 +1,21 @@
-"""Numbers in sentences."""
+"""Numbers and names in sentences."""
 
 import math
+from collections.abc import Iterable
 
 from lastlook.protocol.intervals import Estimate
+
+
+def counted(count: int, noun: str = "row") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Such as 'a', 'b' and 'c'."""
+    shown = [f"'{name[:80]}'" for name in names]
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def show_number(value: float, digits: int = 3) -> str:

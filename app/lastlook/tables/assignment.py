@@ -8,8 +8,8 @@ from lastlook.protocol import splits
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.protocol.task import Array, Kind
+from lastlook.protocol.wording import listed
 from lastlook.tables import chem, roles
-from lastlook.tables.features import quoted
 from lastlook.tables.labels import labels
 
 SET_WORDS = {TRAIN: "training", VALIDATION: "validation", TEST: "test"}
@@ -64,7 +64,7 @@ def declared_sets(table: roles.Table, split: SplitSpec) -> Array:
     sets = roles.named_sets(column)
     if len(unknown := labels(column.filter(sets == NEW).drop_nulls().unique().sort())):
         raise LastlookError(
-            f"'{split.column}' holds {quoted(unknown, most=3)}, but a split column may only hold train, "
+            f"'{split.column}' holds {listed(unknown, most=3)}, but a split column may only hold train, "
             "validation and test. Choose another column, or split by group.",
             field="column",
         )

@@ -15,8 +15,9 @@ from lastlook.protocol.experiment import TASK_METRICS, ExperimentSpec, Finding, 
 from lastlook.protocol.folds import make_folds
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, development
 from lastlook.protocol.task import Array, Kind, MetricName, Task
+from lastlook.protocol.wording import counted, listed
 from lastlook.tables import assignment, chem, findings, repeats, roles
-from lastlook.tables.features import class_indices, quoted
+from lastlook.tables.features import class_indices
 from lastlook.tables.limits import MAX_CLASSES
 
 
@@ -84,7 +85,7 @@ class _Draft:
         usable = np.flatnonzero(self.has_target & self.placeable)
         if len(usable) < 3:
             raise LastlookError(
-                f"Only {findings.counted(len(usable))} can be used to predict '{self.spec.target}', and "
+                f"Only {counted(len(usable))} can be used to predict '{self.spec.target}', and "
                 "three sets need 3. Choose a target and a split whose columns are filled in.",
                 field="target",
             )
@@ -139,7 +140,7 @@ class _Draft:
         classes = self._classes(self.target[rows], training) if task == "classification" else []
         if not features:
             unused = (
-                f"{quoted(self.candidates)} left out by default" if self.candidates else "no other column"
+                f"{listed(self.candidates)} left out by default" if self.candidates else "no other column"
             )
             raise LastlookError(
                 f"There are no features to learn from, with {unused}. Put a column back.", field="include"
@@ -233,7 +234,7 @@ def _too_many_classes(values: pl.Series) -> bool:
 def _metric(wanted: MetricName | None, task: Task) -> MetricName:
     suitable = TASK_METRICS[task]
     if wanted is not None and wanted not in suitable:
-        raise LastlookError(f"'{wanted}' does not measure {task}. Choose from {quoted(suitable)}.", "metric")
+        raise LastlookError(f"'{wanted}' does not measure {task}. Choose from {listed(suitable)}.", "metric")
     return wanted or suitable[0]
 
 
@@ -246,7 +247,7 @@ def _label(wanted: str | bool | float, classes: list[str]) -> str:
     meant = [text] if text in classes else [label for label in classes if label.lower() in spellings]
     if not meant:
         raise LastlookError(
-            f"There is no class '{text}' to be the positive one. The classes are {quoted(classes)}.",
+            f"There is no class '{text}' to be the positive one. The classes are {listed(classes)}.",
             field="positive_class",
         )
     return meant[0]

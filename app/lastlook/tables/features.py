@@ -1,25 +1,16 @@
 """A table as an experiment sees it. Nothing here is learned, so it is done once for all folds."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.task import Array
+from lastlook.protocol.wording import listed
 from lastlook.tables import chem
 from lastlook.tables.labels import labels
 
 UNKNOWN_CLASS = -1
-
-
-def quoted(names: Iterable[str], most: int = 8) -> str:
-    """Names for a message: 'a', 'b' and 'c'."""
-    shown = [f"'{name}'" for name in names]
-    if len(shown) > most:
-        shown[most:] = [f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def feature_columns(schema: Schema) -> dict[str, list[str]]:
@@ -35,7 +26,7 @@ def select_features(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     present = set(frame.columns)
     if absent := [name for name in schema.features if name not in present]:
         raise LastlookError(
-            f"The table lacks {quoted(absent, most=30)}, which the model needs. "
+            f"The table lacks {listed(absent, most=30)}, which the model needs. "
             "Columns are matched by name: add or rename them."
         )
     return pl.DataFrame({name: frame.get_column(name) for name in schema.features})

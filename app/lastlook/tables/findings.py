@@ -11,17 +11,13 @@ import polars as pl
 from lastlook.protocol.experiment import Finding, Schema
 from lastlook.protocol.splits import TRAIN, VALIDATION, development
 from lastlook.protocol.task import Array
+from lastlook.protocol.wording import counted, listed
 from lastlook.tables import repeats, roles
-from lastlook.tables.features import quoted
 from lastlook.tables.leaks import find_leaks
 
 RARE_ROWS = 10
 IMBALANCE = 4
 MOST_LISTED = 20
-
-
-def counted(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def of_leaks(
@@ -33,7 +29,7 @@ def of_leaks(
     for names in find_leaks(table, list(schema.features), schema.target, strata, train):
         gives, it = ("gives", "it") if len(names) == 1 else ("together give", "them")
         message = (
-            f"{quoted(names)} {gives} '{schema.target}' almost exactly on the training rows. If you will not "
+            f"{listed(names)} {gives} '{schema.target}' almost exactly on the training rows. If you will not "
             f"know {it} when a prediction is needed, the scores mean nothing: start again without {it}."
         )
         yield Finding(kind="leak", columns=names, message=message)

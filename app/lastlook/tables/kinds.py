@@ -8,16 +8,15 @@ import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.task import Kind
+from lastlook.protocol.wording import counted, listed
 from lastlook.tables.gathering import Gathered
 from lastlook.tables.labels import labels
 from lastlook.tables.options import AmbiguousError, Reading, ReadOptions
 from lastlook.tables.spelling import (
     MISSING_AMONG_LABELS,
-    counted,
     is_missing,
     like_date,
     like_number,
-    listed,
     quoted,
     tidy,
     without,

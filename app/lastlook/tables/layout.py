@@ -9,17 +9,10 @@ from statistics import median
 from typing import NamedTuple
 
 from lastlook.errors import LastlookError
+from lastlook.protocol.wording import counted, listed
 from lastlook.tables.limits import check_shape
 from lastlook.tables.options import NO_HEADER
-from lastlook.tables.spelling import (
-    MISSING_AMONG_VALUES,
-    PADDING,
-    TOTAL,
-    counted,
-    like_date,
-    like_number,
-    listed,
-)
+from lastlook.tables.spelling import MISSING_AMONG_VALUES, PADDING, TOTAL, like_date, like_number
 
 _MISSING = frozenset(["", *MISSING_AMONG_VALUES])
 

@@ -9,13 +9,13 @@ import polars as pl
 
 from lastlook.errors import LastlookError, TooLargeError
 from lastlook.protocol.task import Kind
+from lastlook.protocol.wording import counted, listed
 from lastlook.tables.delimited import Delimited
 from lastlook.tables.gathering import Gathered, gather
 from lastlook.tables.kinds import Typing
 from lastlook.tables.layout import find_layout, folded, repair_names
 from lastlook.tables.limits import MAX_BYTES
 from lastlook.tables.options import NO_HEADER, Column, Format, Reading, ReadOptions
-from lastlook.tables.spelling import counted, listed
 from lastlook.tables.summary import summarise
 from lastlook.tables.unpacking import unpack
 from lastlook.tables.values import EXACT_INTEGERS

@@ -9,7 +9,7 @@ from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Finding, SplitSpec
 from lastlook.protocol.splits import NEW, TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array, Kind, Task
-from lastlook.tables.features import quoted
+from lastlook.protocol.wording import listed
 from lastlook.tables.labels import labels
 
 GLANCE_ROWS = 2000
@@ -47,7 +47,7 @@ class Table:
     def column(self, name: str, field: str) -> pl.Series:
         """The column that the setting `field` names."""
         if name not in self.columns:
-            raise LastlookError(f"There is no column '{name}'. The table has {quoted(self.columns)}.", field)
+            raise LastlookError(f"There is no column '{name}'. The table has {listed(self.columns)}.", field)
         return self.columns[name]
 
 

@@ -77,12 +77,3 @@ def without(values: pl.Series, unwanted: pl.Series) -> pl.Series:
 def quoted(value: str) -> str:
     """A cell for a message, cut short: when a file is split wrongly, one cell can be a whole row."""
     return f"'{value}'" if len(value) <= 24 else f"'{value[:20]}…'"
-
-
-def listed(names: list[str]) -> str:
-    shown = ", ".join(f"'{name[:60]}'" for name in names[:5])
-    return shown if len(names) <= 5 else f"{shown} and {len(names) - 5:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -15,8 +15,7 @@ from lastlook.protocol.comparison import VERDICT_WORDS
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.search import show_value
 from lastlook.protocol.settings import FAMILY_NAMES
-from lastlook.protocol.wording import show_number
-from lastlook.tables.spelling import counted
+from lastlook.protocol.wording import counted, show_number
 
 
 def _number(value: float | None, digits: int = 4) -> str:

@@ -14,8 +14,7 @@ from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import ModelResult
 from lastlook.protocol.settings import FAMILY_NAMES
 from lastlook.protocol.task import Family
-from lastlook.protocol.wording import show_number
-from lastlook.tables.spelling import counted
+from lastlook.protocol.wording import counted, show_number
 from lastlook.web.rendering import templates
 from lastlook.web.svg import Axis, Chart, Point
 
