@@ -48,7 +48,7 @@ def as_file(table):
 
 
 class Api(httpx.Client):
-    """Paths are under /api. `read` and `submit` insist on success; httpx's own verbs give the raw response."""
+    """Paths are under /api. `read` and `submit` insist on success; httpx's own verbs do not."""
 
     def __init__(self, url, **options):
         super().__init__(base_url=f"{url}/api", timeout=120, trust_env=False, **options)

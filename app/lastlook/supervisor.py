@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from threading import Event, Thread
 
-import psutil
-
+from lastlook import machine
 from lastlook.errors import LastlookError
 from lastlook.store import queue
 from lastlook.store.heartbeats import BEAT_SECONDS, LEASE_SECONDS
@@ -28,8 +27,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THRE
 
 def default_worker_count() -> int:
     """One a core, as far as memory allows."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, psutil.virtual_memory().total // BYTES_A_WORKER))
+    return max(1, min(machine.cores(), machine.memory() // BYTES_A_WORKER))
 
 
 class WorkerProcess:

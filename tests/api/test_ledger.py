@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.harness import make_table
+from tests.harness import ENDLESS, make_table
 
 
 def lock(api, experiment):
@@ -80,6 +80,13 @@ def test_deleting_takes_data_and_models_but_not_the_record(api, server):
     [entry] = (each for each in api.read("/ledger") if each["experiment_id"] == first["id"])
     assert (entry["final"], entry["fits_spent"]) == (result, 4)
     assert lock(api, api.experiment(table))["opened"] == 60
+
+
+def test_deleting_an_experiment_ends_its_runs_and_their_streams(api):
+    experiment = api.experiment()
+    with api.stream("GET", f"/runs/{api.launch(experiment, **ENDLESS)['id']}/events") as stream:
+        api.delete(f"/experiments/{experiment['id']}")
+        assert "event: end" in list(stream.iter_lines())
 
 
 def test_a_correction_does_not_disguise_the_rows(api):

@@ -1,8 +1,9 @@
 """Deleting takes data and models. The ledger, the list of what was tried and any final result stay."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from lastlook.actions.lookups import find_dataset, find_experiment
+from lastlook.actions.runs import ACTIVE
 from lastlook.errors import ConflictError
 from lastlook.store.backup import stored_files
 from lastlook.store.columns import now
@@ -17,6 +18,8 @@ def delete_experiment(workspace: Workspace, experiment_id: int) -> None:
             raise ConflictError("The final evaluation is under way. Wait for its result, then delete.")
         experiment.deleted_at = now()
         its_fits = select(Fit.id).join(Fit.run).where(Run.experiment_id == experiment_id)
+        under_way = update(Run).where(Run.experiment_id == experiment_id, Run.status.in_(ACTIVE))
+        session.execute(under_way.values(status="stopped"))
         session.execute(delete(Job).filter_by(experiment_id=experiment_id))
         session.execute(delete(Artifact).where(Artifact.fit_id.in_(its_fits)))
         session.execute(delete(Segment).where(Segment.fit_id.in_(its_fits)))

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import psutil
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from lastlook import machine
 from lastlook.actions import budgets
 from lastlook.actions.lookups import IS_VISIBLE, VISIBLE_ROLES, find_final, fold_count
 from lastlook.errors import LastlookError
@@ -171,7 +171,7 @@ def _check_memory(experiment: Experiment, settings: Settings) -> None:
     rows, width, outputs = _size(experiment)
     field = "hidden" if isinstance(settings, NetworkSettings) else None
     limits = [
-        ("of memory", memory_needed(settings, rows, width, outputs), psutil.virtual_memory().total // 2),
+        ("of memory", memory_needed(settings, rows, width, outputs), machine.memory() // 2),
         ("for its checkpoint", checkpoint_bytes(settings, width, outputs), MAX_CHECKPOINT_BYTES),
     ]
     for what, needed, allowed in limits:
