@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from threading import Event, Thread
 
+import psutil
+
 from lastlook import machine
 from lastlook.errors import LastlookError
 from lastlook.store import queue
