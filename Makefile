@@ -13,7 +13,7 @@ lint: .venv/test.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # A browser on PATH, else Debian's where we may install it, else Playwright's own.
 browser: .venv/test.stamp

@@ -29,7 +29,7 @@ def test_four_settings_and_three_seeds_are_twelve_live_curves(page, api):
     expect(page.locator("#runs tr:not(.pinned) .run-link")).to_have_text([run["name"] for run in ranked])
     for name in ("dropout 0, learning rate 0.01", "dropout 0.2, learning rate 0.01"):
         page.get_by_label("Find by name").fill(name)
-        expect(page.locator("#runs .run-link")).to_have_text(["Baseline", f"Network: {name}"])
+        expect(page.locator("#runs tr:not(.pinned) .run-link")).to_have_text([f"Network: {name}"])
         page.get_by_label(f"Select Network: {name}").check()
     press(page, "Compare selected")
     expect(page).to_have_url(re.compile(r"compare\?runs=\d+&runs=\d+$"))
