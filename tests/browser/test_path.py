@@ -167,3 +167,25 @@ def test_one_click_starts_again_without_a_leaking_column(page, api):
     expect(page.locator("#leaks")).to_have_count(0)
     again = api.read(f"/experiments/{arrive(page, 'experiments')}")
     assert (again["features"], again["test"]["fresh"]) == (["a", "b", "colour"], True)
+
+
+def test_appended_rows_offer_a_fresh_test_set(page, api):
+    old = make_table()
+    first = api.experiment(old)
+    api.unlock(first, api.train(first))
+    upload(page, old.vstack(make_table(100)))
+    page.get_by_label("Fresh test set").check()
+    experiment_id = create_experiment(page)
+    assert api.read(f"/experiments/{experiment_id}")["test"]["fresh"]
+    assert min(api.read(f"/experiments/{experiment_id}/split")["test"]) >= old.height
+
+
+def test_a_plan_that_cannot_be_made_is_withdrawn(page, api):
+    experiment = api.experiment(make_table(task="regression"))
+    # Each step multiplies the weights by -1.5: one epoch survives that, and a long refit does not.
+    run = api.train(experiment, model="mlp", hidden=[8], max_epochs=1, learning_rate=0.025, weight_decay=100)
+    path = f"/experiments/{experiment['id']}/final"
+    api.submit(path, run_id=run["id"], confirm="Trial", refit=True, epochs=500)
+    page.goto(path)
+    expect(page.locator("#withdrawal")).to_contain_text("before any test row was read")
+    expect(page.locator("#context")).to_contain_text("Test set locked")

@@ -126,7 +126,7 @@ def _caution(
     setting = f"The best of {tries:,} tries on {rows:,} validation rows"
     leads = (versus.difference.value > 0) == METRICS[schema.metric].higher_is_better
     if leads and lead_is_noise(schema.metric, versus.difference, tries):
-        return f"{setting} leads the baseline by no more than luck would give. Its lead is within the noise."
+        return f"{setting} can lead the baseline by this much through luck: the lead is within the noise."
     if verdict(schema.metric, _difference(session, files, top[0], top[1])) == "tie":
         return f"{setting} leads the next, “{top[1].name}”, only within the noise. Either would do."
     return None

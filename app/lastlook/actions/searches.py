@@ -19,25 +19,15 @@ from lastlook.store.workspace import Workspace
 def _candidates(request: SearchRequest | None, shape: Shape) -> list[Candidate]:
     """Without a request, the recommended search. Each run is named after what sets it apart."""
     if request is None:
-        candidates = recommended_search(shape)
-    else:
-        seeds = launching.declared_seeds(request.model, request.seeds)
-        resolved = (resolve(request.model, point, shape) for point in request.points())
-        distinct = {settings.model_dump_json(): settings for settings in resolved}
-        candidates = [Candidate(settings, seeds) for settings in distinct.values()]
-    varied = {
-        model: differing([each.settings for each in candidates if each.settings.model == model])
-        for model in FAMILY_NAMES
-    }
+        return recommended_search(shape)
+    seeds = launching.declared_seeds(request.model, request.seeds)
+    resolved = (resolve(request.model, point, shape) for point in request.points())
+    distinct = list({settings.model_dump_json(): settings for settings in resolved}.values())
+    varied, family = differing(distinct), FAMILY_NAMES[request.model]
     return [
-        Candidate(each.settings, each.seeds, each.name or _name(each, varied[each.settings.model]))
-        for each in candidates
+        Candidate(settings, seeds, f"{family}: {describe(settings, varied)}"[:200] if varied else None)
+        for settings in distinct
     ]
-
-
-def _name(candidate: Candidate, varied: list[str]) -> str | None:
-    family = FAMILY_NAMES[candidate.settings.model]
-    return f"{family}: {describe(candidate.settings, varied)}"[:200] if varied else None
 
 
 def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | None) -> SearchPreview:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from lastlook.protocol.settings import Settings, parse_settings
+from lastlook.protocol.settings import FAMILY_NAMES, Settings, parse_settings
 from lastlook.protocol.task import Family
 
 DEFAULT_SEEDS: dict[Family, list[int]] = {"mlp": [0, 1, 2], "linear": [0], "boosting": [0]}
@@ -15,6 +15,8 @@ DEFAULT_BUDGET = 200
 MEDIUM, LARGE, HUGE = 500, 2_000, 100_000
 WIDE = 256
 MOST_TREES = 3_000  # For one fit of the recommended search. Each class takes a tree a round.
+
+Choice: TypeAlias = tuple[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -57,23 +59,31 @@ def _network(shape: Shape) -> dict[str, Any]:
 
 def recommended_search(shape: Shape) -> list[Candidate]:
     """A few candidates that differ in kind. With many, the best validation score is mostly luck."""
-    linear = [{"C": 0.1}, {"C": 10.0}] if shape.classes else [{"alpha": 10.0}, {"alpha": 100.0}]
+    penalty, values = ("C", (0.1, 10.0)) if shape.classes else ("alpha", (10.0, 100.0))
+    linear = [(f"{penalty} {value:g}", {penalty: value}) for value in values]
     rounds = min(1000, max(30, MOST_TREES // max(1, shape.classes)))
     boosting = {"l2": 1.0, "patience": 30, "max_epochs": rounds}
-    shallow = boosting | {"max_leaves": 6, "min_leaf_rows": 5, "feature_share": 0.3}
-    deep = boosting | {"max_leaves": 31, "min_leaf_rows": 10, "feature_share": 0.5, "learning_rate": 0.08}
+    shallow = "small trees", boosting | {"max_leaves": 6, "min_leaf_rows": 5, "feature_share": 0.3}
+    large = {"max_leaves": 31, "min_leaf_rows": 10, "feature_share": 0.5}
+    deep = "large trees", boosting | large | {"learning_rate": 0.08 if shape.rows < HUGE else 0.15}
+    network: Choice = "default", {}
     # Whether ramps help depends on the table. A wide one has little room for them, and overfits sooner.
-    other_network = {"bins": 8 if shape.rows < MEDIUM else 0} if shape.width <= WIDE else {"dropout": 0.4}
+    other_bins = ("binned numbers", {"bins": 8}) if shape.rows < MEDIUM else ("plain numbers", {"bins": 0})
+    other_network = other_bins if shape.width <= WIDE else ("more dropout", {"dropout": 0.4})
 
-    choices: dict[Family, Sequence[Mapping[str, Any]]]
+    choices: dict[Family, Sequence[Choice]]
     if shape.rows < LARGE:
-        choices = {"linear": linear, "boosting": [shallow], "mlp": [{}, other_network]}
+        choices = {"linear": linear, "boosting": [shallow], "mlp": [network, other_network]}
     elif shape.rows < HUGE:
-        choices = {"linear": linear, "boosting": [shallow, deep], "mlp": [{}]}
+        choices = {"linear": linear, "boosting": [shallow, deep], "mlp": [network]}
     else:
-        choices = {"linear": linear[:1], "boosting": [deep | {"learning_rate": 0.15}], "mlp": [{}]}
+        choices = {"linear": linear[:1], "boosting": [deep], "mlp": [network]}
     return [
-        Candidate(resolve(model, given, shape), DEFAULT_SEEDS[model] if shape.rows < HUGE else [0])
+        Candidate(
+            resolve(model, given, shape),
+            DEFAULT_SEEDS[model] if shape.rows < HUGE else [0],
+            f"{FAMILY_NAMES[model]}: {name}",
+        )
         for model, family in choices.items()
-        for given in family
+        for name, given in family
     ]

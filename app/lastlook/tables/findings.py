@@ -52,7 +52,7 @@ def of_classes(schema: Schema, training_strata: Array) -> Iterator[Finding]:
     commonest, rarest = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
     if counts[commonest] >= IMBALANCE * counts[rarest]:
         message = (
-            f"Class '{commonest}' has {counts[commonest] / len(training_strata):.0%} of the training rows "
+            f"Class '{commonest}' has {counts[commonest] / len(training_strata):.1%} of the training rows "
             f"and class '{rarest}' has {counts[rarest] / len(training_strata):.1%}. Accuracy will hide "
             "mistakes on the smaller classes: judge by log loss or balanced accuracy."
         )
