@@ -14,13 +14,12 @@ import psutil
 
 FOLDER = Path(__file__).parent
 SPEED = ("training", "search", "dashboard", "growth")
-# The other modules are their parts.
+# A module without a `main` is only a part of others.
 BENCHMARKS = [
     module.name
     for module in pkgutil.iter_modules([str(FOLDER)])
-    if not module.ispkg
-    and module.name != "__main__"
-    and "\ndef main(" in (FOLDER / f"{module.name}.py").read_text()
+    if module.name != "__main__"
+    and (module.ispkg or "\ndef main(" in (FOLDER / f"{module.name}.py").read_text())
 ]
 
 
