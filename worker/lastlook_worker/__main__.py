@@ -1,5 +1,6 @@
 """The worker's process. `lastlook serve` and `lastlook worker` start it; users do not."""
 
+import gc
 import logging
 import os
 import signal
@@ -45,6 +46,8 @@ def main(home: Path, name: str, device: str, address: str | None, **tls: Path | 
     # One thread a worker: workers share the cores, and results do not depend on how many there are.
     torch.set_num_threads(1)
     threadpool_limits(1)
+    # Searching all of torch's objects for garbage would stall a slice.
+    gc.freeze()
     if address is None:
         Runner(Workspace(home), name, partial(engine.advance, device=device), leaving).run()
     else:

@@ -1,5 +1,6 @@
 """Commands that work on a workspace folder: serve, worker, health, backup and check."""
 
+import gc
 import os
 import signal
 import sys
@@ -73,9 +74,13 @@ def serve(
     """Start the server and its workers."""
     stop_on_signals()
     with suppress(KeyboardInterrupt):
+        # What imports make lives for good. Searching it for garbage would slow the start and stall requests.
+        gc.disable()
         from lastlook import server
         from lastlook.supervisor import default_worker_count
 
+        gc.freeze()
+        gc.enable()
         count = default_worker_count() if workers is None else workers
         server.serve(home, host, port, token, count, ["--device", device], open_browser=not no_browser)
     # A request that is still reading a large file would hold up the exit, and it has committed nothing.

@@ -65,7 +65,7 @@ def cut_in_order(units: Array, shares: Sequence[float]) -> Array:
 
 
 def deal_units(
-    units: Array, strata: Array | None, shares: Sequence[float], random: np.random.RandomState
+    units: Array, strata: Array | None, shares: Sequence[float], random: "np.random.RandomState"
 ) -> Array:
     """Whole units dealt at random, so that each part gets close to its share of every class."""
     units = renumber(units)
@@ -111,6 +111,8 @@ def extend(split: SplitSpec, earlier: Array, units: Array, strata: Array | None)
         sets[free] = _set_reached(earlier, units)[free]
     else:
         sets[free] = divide(split, free, units, strata, shares_of(split))
+        # With fewer features, old rows of different sets can turn out to be repeats. The guarded one stays.
+        sets[sets < _most_guarded(sets, units)] = UNUSED
     return sets if np.isin((TRAIN, VALIDATION, TEST), sets).all() else own
 
 
@@ -150,10 +152,15 @@ def check_fresh(rows: int, split: SplitSpec) -> None:
 
 def inherit(earlier: Array, units: Array) -> Array:
     """`earlier`, with new rows given their unit's old set: the most guarded one, if it has several."""
-    placed = (earlier != NEW) & (earlier != UNUSED)
+    return np.where(earlier == NEW, _most_guarded(earlier, units), earlier).astype(np.int8)
+
+
+def _most_guarded(sets: Array, units: Array) -> Array:
+    """For each row, the latest of training, validation and test that its unit has a row in, or NEW."""
+    placed = (sets != NEW) & (sets != UNUSED)
     unit_sets = np.full(units.max(initial=0) + 1, NEW, np.int8)
-    np.maximum.at(unit_sets, units[placed], earlier[placed].astype(np.int8))
-    return np.where(earlier == NEW, unit_sets[units], earlier).astype(np.int8)
+    np.maximum.at(unit_sets, units[placed], sets[placed].astype(np.int8))
+    return unit_sets[units]
 
 
 def _set_reached(earlier: Array, units: Array) -> Array:
@@ -201,7 +208,7 @@ def _keep(count: int, leaving: int, strata: Array | None, seed: int) -> Array:
     return random.permutation(np.concatenate(stay))
 
 
-def _apportion(sizes: Array, total: int, random: np.random.RandomState) -> Array:
+def _apportion(sizes: Array, total: int, random: "np.random.RandomState") -> Array:
     """Whole numbers in proportion to `sizes`: largest remainders first, ties at random."""
     remainders, whole = np.modf(sizes / sizes.sum() * total)
     for remainder in np.unique(remainders)[::-1]:

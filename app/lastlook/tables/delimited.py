@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import mean
 from typing import TextIO
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
@@ -260,6 +259,8 @@ def _share_of_values(records: list[Record]) -> float:
 
 
 def _encoding(path: Path) -> str:
+    import charset_normalizer
+
     with path.open("rb") as file:
         sample = start = file.read(1024**2)
         # ASCII is the same in UTF-8 and Windows-1252, so only a later part can tell them apart.

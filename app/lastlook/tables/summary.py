@@ -42,7 +42,7 @@ def summarise(columns: dict[str, pl.Series], kinds: dict[str, Kind]) -> list[Col
     ]
 
 
-def _survey(column: pl.Series, generator: np.random.Generator) -> tuple[int, pl.Series]:
+def _survey(column: pl.Series, generator: "np.random.Generator") -> tuple[int, pl.Series]:
     """The number of distinct values, and a few of them, drawn for each column on its own."""
     if column.dtype == pl.Float64:  # Sorting in numpy is several times faster than hashing.
         numbers = np.unique(column.to_numpy())
