@@ -184,3 +184,88 @@ def test_a_table_of_former_training_rows_is_split_anew_and_not_fresh(api):
     request = {"name": "Part", "dataset_id": api.upload(table.head(100))["id"], "target": "y"}
     assert api.post("/experiments", json=request | {"accept_reuse": False}).status_code == 409
     assert api.submit("/experiments", **request)["test"]["developed"] == 20
+
+
+def survey(rows, seed, questions=8):
+    answers = np.random.default_rng(seed).integers(1, 4, (rows, questions))
+    return pl.DataFrame(answers, schema=[f"q{seed}_{i}" for i in range(questions - 1)] + ["y"])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda table: table.with_row_index("index"),
+        lambda table: table.drop("b").reverse(),
+        lambda table: table.with_columns(pl.col("c") * 1000, ab=pl.col("a") * pl.col("b")),
+    ],
+    ids=["index added", "column dropped", "column rescaled"],
+)
+def test_rows_are_known_after_their_columns_change(api, edit):
+    table = make_table()
+    first = api.experiment(table)
+    api.unlock(first, {"id": api.finished(first["baseline_id"])["id"]})
+    edited = api.experiment(edit(table))
+    assert (edited["test"]["opened"], edited["test"]["developed"]) == (60, 0)
+
+    for experiment in (first, edited):
+        api.delete(f"/experiments/{experiment['id']}")
+        api.delete(f"/datasets/{experiment['dataset_id']}")
+    assert api.experiment(parquet(edit(table)))["test"]["opened"] == 60
+
+
+@pytest.mark.parametrize(("seed", "questions"), [(11, 8), (12, 4)])
+def test_a_survey_is_known_after_rows_come_or_go(api, seed, questions):
+    table = survey(1100, seed, questions)
+    first = api.experiment(table.head(1000))
+    api.unlock(first, {"id": api.finished(first["baseline_id"])["id"]})
+    assert api.experiment(table.head(999))["test"]["opened"] >= 199
+    assert api.experiment(table)["test"]["opened"] == 200
+
+    strangers = survey(1000, seed + 100, questions).rename(
+        dict(zip(survey(1, seed + 100, questions).columns, table.columns, strict=True))
+    )
+    assert api.experiment(strangers)["test"]["fresh"]
+
+
+def test_tables_that_share_only_a_calendar_are_unrelated(api):
+    def shop():
+        day = pl.date_range(pl.date(2020, 1, 1), pl.date(2020, 10, 26), eager=True)
+        return pl.DataFrame({"day": day, "weekday": day.dt.weekday(), "y": make_table()["a"]})
+
+    api.experiment(shop())
+    assert api.experiment(shop(), split={"seed": 1})["test"]["fresh"]
+
+
+def test_locked_rows_are_withheld_whatever_else_was_changed(api):
+    table = make_table().with_row_index("id")
+    experiment = api.experiment(table)
+    path = f"/runs/{api.train(experiment)['id']}"
+    locked = table[api.read(f"/experiments/{experiment['id']}/split")["test"]]
+    for change in ({"y": None}, {"y": pl.lit("no")}, {"id": pl.int_range(60)}):
+        assert api.predict(path, locked.with_columns(**change))["prediction"].null_count() == 60
+
+
+def test_an_older_model_does_not_predict_a_fresh_test_set(api):
+    old, new = make_table(), make_table(100)
+    first = api.experiment(old)
+    run = api.train(first)
+    api.unlock(first, run)
+    later = api.experiment(pl.concat([old, new]), fresh_test=True)
+    assert api.predict(f"/runs/{run['id']}", new)["prediction"].null_count() == later["rows"]["test"]
+
+
+def test_leaving_out_a_column_brings_no_twin_of_a_test_row_into_training(api):
+    table = pl.concat([make_table(100)] * 3).with_columns(stamp=make_table()["a"] + np.arange(300) * 1e-5)
+    first = api.experiment(table)
+    second = api.experiment(table, exclude=["stamp"])
+    key = table["a"] + 1000 * table["b"]
+    train, validation, test = (values_in(api, second, key, part) for part in ("train", "validation", "test"))
+    assert test == values_in(api, first, key)
+    assert not (train & test or validation & test or train & validation)
+
+
+def test_a_deliberate_group_split_becomes_the_default(api):
+    table = make_table().with_columns(person=pl.int_range(300) // 10)
+    api.experiment(table)
+    grouped = api.experiment(table, split={"method": "group", "column": "person"})
+    assert api.experiment(table)["split"] == grouped["split"]

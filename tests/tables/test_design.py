@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -124,6 +124,10 @@ def test_nothing_depends_on_the_values_of_test_rows(seed, method, folds):
         split = {"method": "column", "column": "part"}
     earlier = sets if method == "random" else None
     first, second = (outcome(frame, earlier, split=split, folds=folds) for frame in frames)
+    # A test row that repeats a development row has it set aside, and then the split is not held fixed.
+    assume(
+        earlier is None or all(UNUSED not in each[2] for each in (first, second) if isinstance(each, tuple))
+    )
     assert first == second
 
 
@@ -151,9 +155,19 @@ def test_a_column_that_only_development_rows_rule_out_hides_no_twins(seed):
     assert (result.sets[:100] == result.sets[100:]).all()
 
 
-def test_twins_that_inherited_sets_part_are_reported():
+def test_twins_that_inherited_sets_part_are_set_aside():
     earlier = np.repeat([TRAIN, VALIDATION, TEST], [120, 40, 40])
-    assert "twin of 40 validation rows" in message(design(pl.concat([table(100)] * 2), earlier), "repeats")
+    result = design(pl.concat([table(100)] * 2), earlier)
+    assert (
+        result.sets.tolist()
+        == np.repeat([TRAIN, UNUSED, TRAIN, VALIDATION, TEST], [20, 80, 20, 40, 40]).tolist()
+    )
+    assert "80 rows" in message(result, "retired")
+
+
+def test_twins_that_file_order_parts_are_reported():
+    result = design(pl.concat([table(100)] * 2), split={"method": "ordered"})
+    assert "twin of 40 validation rows" in message(result, "repeats")
 
 
 def test_natural_repeats_are_split_like_any_rows():
@@ -225,6 +239,58 @@ def test_old_rows_keep_their_sets_whatever_the_target():
 )
 def test_task_and_classes(values, wanted, classes):
     assert design(table(60, y=np.resize(values, 60)), positive_class=wanted).schema.classes == classes
+
+
+@pytest.mark.parametrize(
+    "pair",
+    "t/f,T/F,disease/no disease,spam/not_spam,some/None,ill/healthy,+/-,HIV+/HIV-,smoker/nonsmoker,"
+    "toxic/non-toxic,1/0.0,PCR positive/PCR negative".split(","),
+)
+def test_a_rare_negative_label_is_not_the_positive_class(pair):
+    positive, negative = pair.split("/")
+    assert design(table(60, y=[positive, positive, negative] * 20)).schema.classes == [negative, positive]
+
+
+@pytest.mark.parametrize(("common", "rare"), [("M", "F"), ("south", "north"), ("plain", "notable")])
+def test_otherwise_the_rarer_class_is_positive(common, rare):
+    assert design(table(60, y=[common, common, rare] * 20)).schema.classes == [common, rare]
+
+
+def test_measurements_and_times_are_features_and_identifiers_are_not():
+    random, count = np.random.default_rng(0), np.arange(200)
+    kept = {
+        "NO": random.integers(5, 300, 200),
+        "customer": random.choice(["retail", "trade", "state", "school", "export"], 200),
+        "year": 1820 + count,
+        "logged": 1_700_000_000 + 3600 * count,
+        "logged_ms": 1_700_000_000_000 + 60_000 * count,
+        "employee number": random.integers(1, 150, 200),
+        "Reynolds number": random.choice(10**6, 200, replace=False),
+    }
+    unique = ["EmployeeNumber", "policy_number", "MRN", "PID", "row_name"]
+    dropped = {name: random.choice(10**6, 200, replace=False) for name in unique}
+    dropped |= {"No": count, "n": 1_700_000_000 + count, "subject": count % 6}
+    frame = table(**kept, **dropped)
+    assert list(design(frame).schema.features) == ["a", "b", *kept]
+    assert suggest(frame.drop("subject"), kinds_of(frame), "y").split.method == "time"
+
+
+def test_only_possible_classes_are_suggested():
+    frame = table(grade=np.arange(200) % 12)
+    assert suggest(frame, kinds_of(frame), "a").classes == []
+    assert suggest(frame, kinds_of(frame), "grade").classes == [str(grade) for grade in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("request_", "remedy"),
+    [({"folds": 5}, "fewer folds"), ({"split": {"method": "ordered"}}, "validation share")],
+)
+def test_roc_auc_needs_both_classes_in_every_validation_set(request_, remedy):
+    frame = table(y=[1] * 5 + [0] * 195)
+    design(frame, **request_)
+    design(frame, metric="roc_auc", folds=3)
+    with pytest.raises(LastlookError, match=f"ROC AUC.*{remedy}"):
+        design(frame, metric="roc_auc", **request_)
 
 
 def test_a_rare_class_is_named():

@@ -11,7 +11,8 @@ from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.tables import chem
 from lastlook.tables.design import design_experiment
 from lastlook.tables.features import feature_frame, targets
-from lastlook.tables.fingerprints import fingerprints, matching_rows
+from lastlook.tables.fingerprints import fingerprints
+from lastlook.tables.kinship import matching_rows
 from lastlook.tables.reading import read_table
 from lastlook.tables.suggestions import suggest
 

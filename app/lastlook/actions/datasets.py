@@ -11,12 +11,12 @@ import polars as pl
 from sqlalchemy import select
 
 from lastlook.actions.lookups import find_dataset
+from lastlook.actions.recognition import identify
 from lastlook.actions.views import DatasetSummary, DatasetView
 from lastlook.protocol.task import Kind
-from lastlook.store.files import sha256_of
+from lastlook.store.files import file_hash, sha256_of
 from lastlook.store.models import Dataset
 from lastlook.store.workspace import Workspace, plain_storage_errors
-from lastlook.tables.fingerprints import fingerprints
 from lastlook.tables.options import ReadOptions
 from lastlook.tables.reading import read_table
 
@@ -40,11 +40,7 @@ def upload(
     files = workspace.files
     with received(workspace, content) as path:
         table = read_table(path, options)
-        # Corrections change cells, not which rows these are, so the ledger sees the file without them.
-        plain = table.reading.options.model_copy(update={"missing": None, "kinds": table.reading.kinds})
-        prints = fingerprints(read_table(path, plain).frame if options.missing else table.frame)
-        if len(prints) != table.frame.height:
-            prints = fingerprints(table.frame)
+        prints = identify(workspace, table, file_hash(path))
         dataset = Dataset(
             name=PureWindowsPath(name).name[:200] or "table",
             sample=sample,
@@ -52,7 +48,7 @@ def upload(
             columns=[column.model_dump(mode="json") for column in table.columns],
             reading=table.reading.model_dump(mode="json"),
             table_file=files.put(lambda target: _write_table(table.frame, target)),
-            fingerprints_file=files.put_arrays({"fingerprints": prints}),
+            fingerprints_file=files.put_arrays(prints),
             original_file=files.adopt(path),
         )
     with workspace.write() as session:

@@ -10,7 +10,7 @@ from lastlook.actions.datasets import received
 from lastlook.actions.final import find_scored_final
 from lastlook.actions.lookups import find_experiment, find_final, find_scored_run
 from lastlook.actions.requests import SeedChoice
-from lastlook.actions.withholding import locked_rows
+from lastlook.actions.withholding import withheld_rows
 from lastlook.protocol.task import Array
 from lastlook.store import errands
 from lastlook.store.models import Dataset, Experiment
@@ -21,9 +21,7 @@ from lastlook.tables.options import Reading
 from lastlook.tables.predictions import beside_identifiers, prediction_table
 from lastlook.tables.reading import read_like
 
-LOCKED = (
-    "Withheld: a test row of this experiment. Only the final plan's models predict those, after the unlock."
-)
+LOCKED = "Withheld: a locked test row. Only the final plan's models predict those, after the unlock."
 
 
 @dataclass(frozen=True)
@@ -73,11 +71,10 @@ def predict(workspace: Workspace, predictor: Predictor, content: BinaryIO) -> Pr
     with received(workspace, content) as path:
         upload = read_like(path, schema.features, Reading.model_validate(predictor.dataset.reading)).frame
         features = select_features(upload, schema)
-        withheld = None if predictor.scored else locked_rows(workspace.files, experiment, upload)
+        withheld = withheld_rows(workspace, experiment.id, upload, scored=predictor.scored)
     answer = errands.ask(workspace, "predict", experiment.id, predictor.fit_ids, features)
     table = prediction_table(schema, answer["prediction"].to_numpy(), predictor.threshold)
-    count = 0 if withheld is None else int(withheld.sum())
-    if withheld is not None and count:
+    if count := int(withheld.sum()):
         table = _withhold(table, withheld)
     return Predictions(to_csv(beside_identifiers(table, upload, schema)), upload.height, count)
 

@@ -18,12 +18,13 @@ def stored_files(session: Session, *, deleted: bool = False) -> set[str]:
     """The files that the workspace needs, or those that deleted datasets and experiments gave up."""
     dataset_is, experiment_is = (kind.deleted_at.is_not(None) == deleted for kind in (Dataset, Experiment))
     queries = [
-        select(Dataset.original_file, Dataset.table_file, Dataset.fingerprints_file).where(dataset_is),
+        select(Dataset.original_file, Dataset.table_file).where(dataset_is),
         select(Experiment.split_file, Experiment.folds_file).where(experiment_is),
         select(Run.folds_file).join(Run.experiment).where(experiment_is).distinct(),
     ]
     names = {name for query in queries for row in session.execute(query) for name in row}
-    return names if deleted else names | set(session.scalars(select(Experiment.ledger_file)))
+    ledger = select(Experiment.ledger_file).union(select(Dataset.fingerprints_file))
+    return names if deleted else names | set(session.scalars(ledger))
 
 
 def back_up_database(workspace: Workspace, destination: Path) -> None:

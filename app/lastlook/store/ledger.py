@@ -46,7 +46,7 @@ class Precedent:
 
 
 def precedents(session: Session, files: Files, fingerprints: Array) -> list[Precedent]:
-    """Those that know the most rows come first, and among equals the oldest."""
+    """By the rows that they know; then living before deleted, other splits before random, old before new."""
     order = np.argsort(fingerprints)
     ascending, back = fingerprints[order], np.argsort(order)
     by_content: dict[str, Array | None] = {}
@@ -58,7 +58,12 @@ def precedents(session: Session, files: Files, fingerprints: Array) -> list[Prec
             by_content[content] = sets[back] if (sets != NEW).any() else None
         if (known := by_content[content]) is not None:
             found.append(Precedent(experiment, known))
-    return sorted(found, key=lambda precedent: -precedent.known_rows)
+    return sorted(found, key=_precedence)
+
+
+def _precedence(precedent: Precedent) -> tuple[int, bool, bool]:
+    experiment = precedent.experiment
+    return -precedent.known_rows, bool(experiment.deleted_at), experiment.schema.split.method == "random"
 
 
 @lru_cache(maxsize=8)

@@ -42,9 +42,8 @@ def design_experiment(
     features, left_out = draft.features(rows)
     schema = draft.schema(features, sets)
     strata = class_indices(draft.target, schema.classes) if schema.classes else None
-    make_folds(
-        schema, sets, units, strata
-    )  # Folds that cannot be made are refused now, not at the first run.
+    # Folds that cannot be made or scored are refused now, not at the first run.
+    make_folds(schema, sets, units, strata)
     return Design(schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata)
 
 
@@ -123,7 +122,7 @@ class _Draft:
 
     def _strata(self, visible: Array) -> Array | None:
         values = self.target[visible]
-        if self.task(visible) == "regression" or _too_many_classes(values):
+        if self.task(visible) == "regression" or roles.too_many_classes(values):
             return None
         return class_indices(self.target, roles.class_labels(values)).clip(0)
 
@@ -160,7 +159,7 @@ class _Draft:
     def _classes(self, values: pl.Series, training: pl.Series) -> list[str]:
         name, count = self.spec.target, values.n_unique()
         instead = "Choose regression" if values.dtype.is_numeric() else "Choose another target"
-        if _too_many_classes(values):
+        if roles.too_many_classes(values):
             raise LastlookError(
                 f"'{name}' has {count:,} different values in {len(values):,} training and validation rows. "
                 f"Classes must repeat, and number {MAX_CLASSES:,} at most. {instead}, or merge classes.",
@@ -190,7 +189,12 @@ class _Draft:
         for cause, columns, unused, reason in [
             ("missing_target", [schema.target], ~self.has_target, f"with no usable '{schema.target}'"),
             ("missing_split_value", [column], self.has_target & ~usable, f"with no '{column}' to split by"),
-            ("retired", [], usable & (sets == UNUSED), "set aside by an earlier experiment"),
+            (
+                "retired",
+                [],
+                usable & (sets == UNUSED),
+                "retired from an earlier test, or with a twin in another set",
+            ),
         ]:
             found += findings.of_unused(cause, columns, unused, reason)
         return found
@@ -225,10 +229,6 @@ def _check_repeats(spec: ExperimentSpec, split: SplitSpec) -> None:
         raise LastlookError(
             f"With {cause}, all {spec.repeats} repeats would be the same. Set repeats to 1.", field="repeats"
         )
-
-
-def _too_many_classes(values: pl.Series) -> bool:
-    return values.n_unique() > min(MAX_CLASSES, max(2, len(values) / 2))
 
 
 def _metric(wanted: MetricName | None, task: Task) -> MetricName:
