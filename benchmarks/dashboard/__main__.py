@@ -12,9 +12,11 @@ peers get theirs through their Python clients, in SQLite. Times are wall-clock m
   ranking, and is sent SQL for names and scores alone.
 - Page: from navigation to the first frame with the table's rows, with scripts and styles cached.
 - Start: from the command to the answer for `/`, with the runs already stored.
-- Memory: resident, summed over all processes, so shared libraries count more than once.
+- Memory: resident, in MB of 2**20 bytes, as Linux reports it. A library that several processes have mapped
+  counts once; the plain sum is given too. All of a peer's processes count as its server.
 - First load: bytes on the wire for a page without charts, with an empty cache.
-- Watchers hold the streams that run and search pages hold, while one client asks for pages in turn.
+- Half the watchers hold a run page's stream. The others hold a search page's, and load that page again
+  whenever a browser would. Meanwhile one more client asks for pages in turn, 20 ms apart.
 - An input's wait is how late the page's main thread is for moments 10 ms apart.
 """
 
@@ -37,6 +39,7 @@ from benchmarks.dashboard.contender import Contender, Sizes, View
 from benchmarks.dashboard.ours import Lastlook
 
 CONTENDERS = {each.name: each for each in (Lastlook, peers.Mlflow, peers.Trackio)}
+MB = 2**20
 # A title, a unit with its size in seconds or bytes, and the target.
 ROWS = {
     "live": ("Epoch finished to chart changed, 95th percentile", "s", 1, "0.2 s"),
@@ -45,10 +48,12 @@ ROWS = {
     "page": ("The same as a page", "s", 1, "0.5 s"),
     "curve": ("A {epochs:,}-epoch curve, whole", "ms", 1e-3, "20 ms"),
     "start": ("Start to first page", "s", 1, "1.2 s"),
-    "idle": ("Idle memory after the start, all processes", "MB", 1e6, "800 MB"),
-    "idle server": ("The same, without Lastlook's two workers", "MB", 1e6, "120 MB"),
-    "used": ("Idle memory after use, all processes", "MB", 1e6, "800 MB"),
-    "used server": ("The same, without the workers", "MB", 1e6, "120 MB"),
+    "idle server": ("Idle memory after the start, server", "MB", MB, "120 MB"),
+    "idle": ("The same, with Lastlook's two workers", "MB", MB, "800 MB"),
+    "idle summed": ("The same, counting shared libraries in every process", "MB", MB, ""),
+    "used server": ("Idle memory after the jobs above, server", "MB", MB, "120 MB"),
+    "used": ("The same, with Lastlook's two workers", "MB", MB, "800 MB"),
+    "used summed": ("The same, counting shared libraries in every process", "MB", MB, ""),
     "load": ("First load, without charts", "kB", 1e3, "100 kB"),
 }
 
@@ -60,8 +65,9 @@ def answer_seconds(request: Callable[[], httpx.Response]) -> float:
 
 
 def memory(contender: Contender, when: str) -> Figures:
-    sizes = contender.memory()
-    return {when: sum(sizes), f"{when} server": sizes[0] if isinstance(contender, Lastlook) else sum(sizes)}
+    whole = contender.memory()
+    server = contender.server.memory_info().rss if isinstance(contender, Lastlook) else whole
+    return {when: whole, f"{when} server": server, f"{when} summed": contender.summed_memory()}
 
 
 def ranking_page(contender: Contender, browser: Browser) -> float | str:

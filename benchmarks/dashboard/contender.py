@@ -3,6 +3,7 @@
 import socket
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,17 +35,16 @@ def running(command: list[str], **options: object) -> Iterator[psutil.Popen]:
         try:
             yield process
         finally:
-            family = family_of(process)
-            for member in family:
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
-            process.wait()
+            _end(process)
 
 
-def family_of(process: psutil.Process) -> list[psutil.Process]:
+def _end(process: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
-        return [process, *process.children(recursive=True)]
-    return []
+        # Held still first, so that it can start no child that would be missed.
+        process.suspend()
+        for child in process.children():
+            _end(child)
+        process.kill()
 
 
 class Contender(ABC):
@@ -80,9 +80,17 @@ class Contender(ABC):
         """Wait for what goes on after the first page has been served."""
         time.sleep(5)
 
-    def memory(self) -> list[int]:
-        """The resident bytes of the server's processes, its own first."""
-        return [member.memory_info().rss for member in family_of(self.server)]
+    def memory(self) -> int:
+        """Resident bytes of all the server's processes. A library that several have mapped counts once."""
+        private, libraries = 0, Counter[str]()
+        for process in [self.server, *self.server.children(recursive=True)]:
+            maps = process.memory_maps()
+            private += sum(each.anonymous for each in maps)
+            libraries |= Counter({each.path: each.rss - each.anonymous for each in maps})
+        return private + libraries.total()
+
+    def summed_memory(self) -> int:
+        return sum(each.memory_info().rss for each in [self.server, *self.server.children(recursive=True)])
 
     @contextmanager
     def serving(self) -> Iterator[float]:

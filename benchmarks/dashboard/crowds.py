@@ -1,17 +1,18 @@
 """Lastlook under load: many watchers, and many live curves."""
 
-import selectors
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from threading import Event, Thread
+from itertools import cycle, islice
+from threading import Event
 
 import numpy as np
 from playwright.sync_api import Page
 
 from benchmarks import product
+from benchmarks.dashboard.contender import GIVE_UP_SECONDS
 from benchmarks.dashboard.ours import WATCH_CHART, WORKERS, Lastlook
 
 WATCHERS = 50
@@ -27,55 +28,50 @@ WATCH_WAITS = """() => {
 }"""
 
 
-@contextmanager
-def watchers(port: int, paths: list[str]) -> Iterator[None]:
-    """Bare sockets that drain event streams, so that the cores are left to the server and its workers."""
-    done, selector = Event(), selectors.DefaultSelector()
-    received = dict.fromkeys(range(len(paths)), 0)
-
-    def drain() -> None:
-        while not done.wait(0.02):
-            for key, _ in selector.select(0):
-                received[key.data] += key.fileobj.recv(2**20).count(b"event: curves")
-
-    with ExitStack() as stack:
-        for index, path in enumerate(paths):
-            connection = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-            connection.sendall(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n".encode())
-            selector.register(connection, selectors.EVENT_READ, index)
-        reader = Thread(target=drain)
-        reader.start()
-        stack.callback(reader.join)
-        stack.callback(done.set)
-        yield
-    assert min(received.values()) > SECONDS, "a watcher was starved of epochs"
+def watch(port: int, stream: str, reload: Callable[[], object], done: Event) -> int:
+    """Counts the epochs' events. A bare socket leaves the cores to the server and its workers."""
+    heard = 0
+    with socket.create_connection(("127.0.0.1", port), GIVE_UP_SECONDS) as connection:
+        connection.sendall(f"GET {stream} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n".encode())
+        while not done.is_set() and (received := connection.recv(2**20)):
+            heard += received.count(b"event: curves")
+            if b"event: changed" in received:
+                reload()
+    return heard
 
 
 def watched_pages(ours: Lastlook) -> list[list[str]]:
-    """Half the watchers follow the search, and the others one of its runs each, as their pages would."""
     experiment = product.cancer_experiment(ours.api, "Watched")
     search = product.keep_workers_busy(ours.api, experiment, fits=6 * WORKERS)
-    events = f"/api/experiments/{experiment['id']}/events?runs={experiment['baseline_id']}"
-    of_runs = [f"{events}&points=2000&runs={run}" for run in search["run_ids"]]
-    of_search = [f"{events}&points=400&search_id={search['id']}"] * len(of_runs)
     pages = {
         "first page": "/",
         "experiment": f"/experiments/{experiment['id']}",
         "search": f"/searches/{search['id']}",
         "run": f"/runs/{search['run_ids'][0]}",
     }
-    times = {name: [] for name in pages}
-    with watchers(ours.http.base_url.port, ((of_runs + of_search) * WATCHERS)[:WATCHERS]):
-        time.sleep(2)
-        end = time.monotonic() + SECONDS
-        while time.monotonic() < end:
-            for name, path in pages.items():
-                times[name].append(product.seconds(partial(ours.http.get, path)))
-                time.sleep(0.02)
+    events = f"/api/experiments/{experiment['id']}/events?runs={experiment['baseline_id']}"
+    of_runs = [(f"{events}&points=2000&runs={run}", lambda: None) for run in search["run_ids"]]
+    of_search = (f"{events}&points=400&search_id={search['id']}", partial(ours.http.get, pages["search"]))
+    times, done, watchers = {name: [] for name in pages}, Event(), []
+    with ThreadPoolExecutor(WATCHERS) as pool:
+        try:
+            for watcher in islice(cycle(of_runs + [of_search] * len(of_runs)), WATCHERS):
+                watchers.append(pool.submit(watch, ours.http.base_url.port, *watcher, done))
+                time.sleep(0.1)
+            end = time.monotonic() + SECONDS
+            while time.monotonic() < end:
+                for name, path in pages.items():
+                    times[name].append(
+                        product.seconds(lambda path=path: ours.http.get(path).raise_for_status())
+                    )
+                    time.sleep(0.02)
+        finally:
+            done.set()
+    assert min(watcher.result() for watcher in watchers) > SECONDS, "a watcher was starved of epochs"
     product.stop_search(ours.api, search)
+    title = f"{WATCHERS} watchers, busy workers: {{}}, median and 95th percentile"
     return [
-        [f"{WATCHERS} watchers, busy workers: {name}, 95th percentile", _ms(took, 95), "100 ms"]
-        for name, took in times.items()
+        [title.format(name), f"{_ms(took, 50)}, {_ms(took, 95)}", "100 ms"] for name, took in times.items()
     ]
 
 

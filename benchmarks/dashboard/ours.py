@@ -48,6 +48,8 @@ class Lastlook(Contender):
             yield seconds
 
     def settle(self) -> None:
+        # By the end of this, the last server's workers no longer count as alive.
+        super().settle()
         product.wait_for_workers(self.api, self.workers)
 
     def populate(self) -> None:

@@ -1,5 +1,7 @@
 """What has changed in the workspace, for those who watch it."""
 
+from typing import NamedTuple
+
 from sqlalchemy import select
 
 from lastlook.actions.lookups import IS_VISIBLE, find_experiment, find_run, find_search
@@ -9,16 +11,26 @@ from lastlook.store.models import Run
 from lastlook.store.workspace import Workspace
 
 
+class Change(NamedTuple):
+    """A run's `outline` stays the same for as long as it only trains on."""
+
+    run_id: int
+    experiment_id: int
+    outline: int
+
+
 def health(workspace: Workspace) -> Health:
     return Health(workers=len(workspace.heartbeats.alive()))
 
 
-def since(workspace: Workspace, revision: int) -> tuple[dict[int, int], int]:
-    """The runs changed after a revision, each with its experiment, and the newest revision."""
+def since(workspace: Workspace, revision: int) -> tuple[list[Change], int]:
+    """The runs changed after a revision, and the newest revision."""
+    outline = (Run.status, Run.stop_requested, Run.score, Run.name, Run.note, Run.archived, Run.threshold)
     with workspace.read() as session:
-        query = select(Run.id, Run.experiment_id, Run.revision).where(Run.revision > revision)
+        query = select(Run.id, Run.experiment_id, Run.revision, *outline).where(Run.revision > revision)
         rows = session.connection().execute(query).all()
-    return {row.id: row.experiment_id for row in rows}, max((row.revision for row in rows), default=revision)
+    found = [Change(row.id, row.experiment_id, hash(row[3:])) for row in rows]
+    return found, max((row.revision for row in rows), default=revision)
 
 
 def check_run(workspace: Workspace, run_id: int) -> None:

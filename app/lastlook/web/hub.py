@@ -1,6 +1,8 @@
 """One poll of the database for all open event streams, however many there are."""
 
 import asyncio
+import random
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,25 +12,44 @@ from lastlook.actions import changes
 from lastlook.errors import LastlookError
 from lastlook.store.workspace import Workspace
 
-POLL_SECONDS = 0.015
+POLL_SECONDS = 0.01
+# Each watcher costs time at every change, so a crowd hears less often and leaves the server to the pages.
+SECONDS_A_WATCHER = 0.005
+LONGEST_POLL = 0.5
+QUIET_SECONDS = (3.0, 7.0)
 
 T = TypeVar("T")
 
 
 @dataclass(eq=False)
 class Watcher:
-    """Woken when one of its runs changes, or any run of its experiment, or the number of workers."""
+    """Woken when one of its runs changes, or there is news of its experiment, or of the workers."""
 
     run_ids: frozenset[int]
     experiment_id: int | None
     changed: set[int] = field(default_factory=set)
+    news: set[int] = field(default_factory=set)
     woken: asyncio.Event = field(default_factory=asyncio.Event)
+    _outlines: dict[int, int] = field(default_factory=dict)
+    _quiet_until: float = 0.0
 
-    async def wait(self) -> set[int]:
+    def notice(self, found: list[changes.Change]) -> None:
+        """Pages answer news by loading themselves again, so mere training is news only now and then."""
+        self.changed |= self.run_ids.intersection(change.run_id for change in found)
+        outlines = {each.run_id: each.outline for each in found if each.experiment_id == self.experiment_id}
+        is_due = time.monotonic() > self._quiet_until
+        if news := {run for run, outline in outlines.items() if is_due or outline != self._outlines.get(run)}:
+            self.news |= news
+            self._outlines |= outlines
+            # At random, lest all pages load at the same moment.
+            self._quiet_until = time.monotonic() + random.uniform(*QUIET_SECONDS)
+
+    async def wait(self) -> tuple[set[int], set[int]]:
+        """Its own runs that have changed, and the experiment's runs of which there is news."""
         await self.woken.wait()
         self.woken.clear()
-        changed, self.changed = self.changed, set()
-        return changed
+        heard, self.changed, self.news = (self.changed, self.news), set(), set()
+        return heard
 
 
 class Hub:
@@ -64,8 +85,8 @@ class Hub:
 
     async def _poll(self) -> None:
         while self._watchers:
-            await asyncio.sleep(POLL_SECONDS)
-            changed: dict[int, int] = {}
+            await asyncio.sleep(min(POLL_SECONDS + SECONDS_A_WATCHER * len(self._watchers), LONGEST_POLL))
+            changed: list[changes.Change] = []
             with suppress(LastlookError):
                 changed, self._revision = await asyncio.to_thread(
                     changes.since, self.workspace, self._revision
@@ -74,11 +95,7 @@ class Hub:
             if changed:
                 self._answers.clear()
             for watcher in self._watchers:
-                watcher.changed.update(
-                    run
-                    for run, its in changed.items()
-                    if run in watcher.run_ids or its == watcher.experiment_id
-                )
-                if watcher.changed or before != self.workers or self.closing():
+                watcher.notice(changed)
+                if watcher.changed or watcher.news or before != self.workers or self.closing():
                     watcher.woken.set()
         self._answers.clear()

@@ -64,7 +64,7 @@ async def watch_experiment(
         yield event
 
 
-def _news(
+def _progress(
     workspace: Workspace, changed: frozenset[int], watched: frozenset[int], cursor: int, points: int | None
 ) -> tuple[str, bool, bytes | None, int]:
     """The changed runs as JSON, whether any is still under way, the epochs past a cursor, and the new one."""
@@ -78,14 +78,14 @@ async def _events(
     hub: Hub, watcher: Watcher, cursor: int, points: int | None
 ) -> AsyncIterator[ServerSentEvent]:
     with hub.watch(watcher):
-        workers, changed = None, set(watcher.run_ids)
+        workers, changed, news = None, set(watcher.run_ids), set(watcher.run_ids)
         while not hub.closing():
             if workers != hub.workers:
                 workers = hub.workers
                 yield ServerSentEvent(event="workers", data=workers, retry=RECONNECT_MILLISECONDS)
-            if watched := watcher.run_ids & changed:
+            if changed:
                 described, active, epochs, cursor = await hub.ask(
-                    _news, watched, watcher.run_ids, cursor, points
+                    _progress, frozenset(changed), watcher.run_ids, cursor, points
                 )
                 if epochs:
                     yield ServerSentEvent(event="curves", raw_data=epochs.decode(), id=str(cursor))
@@ -93,6 +93,6 @@ async def _events(
                 if watcher.experiment_id is None and not active:
                     yield ServerSentEvent(event="end", data={})
                     return
-            if changed and watcher.experiment_id is not None:
-                yield ServerSentEvent(event="changed", data=sorted(changed))
-            changed = await watcher.wait()
+            if news and watcher.experiment_id is not None:
+                yield ServerSentEvent(event="changed", data=sorted(news))
+            changed, news = await watcher.wait()
