@@ -58,7 +58,7 @@ def _coincidence(table: pl.DataFrame, names: list[str], hashes: Array) -> float:
     """How often a stranger's row would equal one of this table's: as often as its own rows have twins."""
     columns = (table.get_column(name) for name in names)
     if_independent = len(table) * chance_of_agreeing(columns, floor=RARE_COINCIDENCE / len(table))
-    return min(1.0, max(if_independent, pl.Series(hashes).is_duplicated().sum() / len(table)))
+    return min(1.0, max(if_independent, float(pl.Series(hashes).is_duplicated().to_numpy().mean())))
 
 
 def locked_rows(

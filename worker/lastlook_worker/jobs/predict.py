@@ -1,12 +1,13 @@
 """Errands that use finished models: predictions and permutation importance."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from lastlook.protocol.metrics import METRICS, score
-from lastlook.protocol.task import Array
+from lastlook.protocol.task import MetricName
 from lastlook.store import errands
 from lastlook.store.models import Fit
 from lastlook.store.queue import Lease
@@ -34,26 +35,28 @@ def importance(lease: Lease) -> None:
         experiment = load_experiment(session, lease.job.experiment_id)
         chosen = load_models(session, fit_ids)
         folds = [load_prepared(lease.workspace.files, experiment, session.get_one(Fit, id)) for id in fit_ids]
-    metric = experiment.schema.metric
-    sign = -1 if METRICS[metric].higher_is_better else 1
-    random = np.random.default_rng(0)
     harms = defaultdict(list)
     for model, prepared in zip(chosen, folds, strict=True):
-        spans, rows = model.preprocessing.spans(), prepared.rows
-        affordable = IMPORTANCE_CELLS // (len(chosen) * len(spans) * rows.x_val.shape[1])
-        sample = random.permutation(len(rows.y_val))[: np.clip(affordable, 100, 5000)]
-        x, y = rows.x_val[sample], rows.y_val[sample]
-
-        def loss(x: Array, model: models.Model = model, y: Array = y) -> float:
-            return sign * score(metric, y, engine.predict(model.settings, model.weights, x))
-
-        intact = loss(x)
-        for name, span in spans.items():
-            original = x[:, span].copy()
-            for _ in range(SHUFFLES):
-                x[:, span] = random.permutation(original)
-                harms[name].append(loss(x) - intact)
-            x[:, span] = original
+        for name, its_harms in _harms(model, prepared.rows, experiment.schema.metric, len(chosen)):
+            harms[name] += its_harms
     table = pl.DataFrame({"feature": list(harms), "harms": list(harms.values())})
     summary = table.select("feature", mean=pl.col("harms").list.mean(), spread=pl.col("harms").list.std())
     errands.answer(lease, summary.drop_nans().sort("mean", descending=True, maintain_order=True))
+
+
+def _harms(
+    model: models.Model, rows: engine.Rows, metric: MetricName, folds: int
+) -> Iterator[tuple[str, list[float]]]:
+    random, spans = np.random.default_rng(0), model.preprocessing.spans()
+    affordable = IMPORTANCE_CELLS // (folds * len(spans) * rows.x_val.shape[1])
+    sample = random.permutation(len(rows.y_val))[: np.clip(affordable, 100, 5000)]
+    x, y = rows.x_val[sample], rows.y_val[sample]
+    sign = -1 if METRICS[metric].higher_is_better else 1
+    intact = score(metric, y, engine.predict(model.settings, model.weights, x))
+    # A copy of the rows for each shuffle, so that one prediction serves them all.
+    copies = np.tile(x, (SHUFFLES, 1, 1))
+    for name, span in spans.items():
+        copies[:, :, span] = [random.permutation(x[:, span]) for _ in range(SHUFFLES)]
+        predicted = engine.predict(model.settings, model.weights, copies.reshape(-1, x.shape[1]))
+        yield name, [sign * (score(metric, y, each) - intact) for each in np.split(predicted, SHUFFLES)]
+        copies[:, :, span] = x[:, span]
