@@ -37,7 +37,7 @@ def test_any_values_give_a_finite_matrix_that_survives_json(training, other, bin
     assert restored == fitted
     assert matrix.shape == (other.height, fitted.width)
     assert matrix.dtype == np.float32 and matrix.flags.c_contiguous
-    assert np.abs(matrix).max() < 1e3
+    assert np.abs(matrix).max() < 1e4
     assert fitted.transform(other.clear()).shape == (0, fitted.width)
 
 
@@ -69,6 +69,35 @@ def test_one_wild_training_value_does_not_flatten_the_rest(wild):
     assert matrix[:-1].max() < matrix[-1] < 20
 
 
+HEAVY_TAILS = {
+    "two groups": lambda r, n: np.where(r.random(n) < 0.03, r.uniform(500, 5000, n), r.uniform(1, 10, n)),
+    "far groups": lambda r, n: np.where(r.random(n) < 0.03, r.uniform(1e8, 1e9, n), r.uniform(1, 10, n)),
+    "amounts": lambda r, n: r.lognormal(0, 2.5, n),
+    "losses": lambda r, n: -r.pareto(1, n),
+    "sparse counts": lambda r, n: r.zipf(2, n) * (r.random(n) < 0.2) * 1.0,
+}
+
+
+@pytest.mark.parametrize("draw", HEAVY_TAILS.values(), ids=HEAVY_TAILS)
+def test_a_heavy_tail_is_only_standardised_even_beyond_the_training_range(draw):
+    for seed in range(20):
+        values = draw(np.random.default_rng(seed), 1600)
+        expected = StandardScaler().fit(values[:1200, None]).transform(values[:, None])
+        np.testing.assert_allclose(encode(values[:1200], values), expected, rtol=1e-6, atol=1e-9)
+
+
+def test_a_heavy_tail_keeps_its_order():
+    values = np.unique(np.random.default_rng(0).lognormal(0, 2.5, 2000).round(2))
+    assert (np.diff(encode(values)[:, 0]) > 0).all()
+
+
+def test_a_few_typos_and_a_repeated_sentinel_are_all_wild():
+    values = np.random.default_rng(0).normal(size=200)
+    matrix = encode(np.append(values, [-1e12, 1e300, *[9.9e36] * 5]))
+    assert matrix[:200] == pytest.approx(encode(values), abs=1e-5)
+    assert np.abs(matrix).max() < 20
+
+
 def test_ramps_run_between_the_training_quantiles_and_follow_the_indicator():
     matrix = encode([0.0, 1.0, 2.0, 4.0, 10.0, None], [-5.0, 0.5, 7.0, 25.0, None], bins=4)
     shares = [[0, 0, 0, 0], [0.5, 0, 0, 0], [1, 1, 1, 0.5], [1, 1, 1, 1], [1, 1, 0, 0]]
@@ -94,6 +123,25 @@ def test_a_column_constant_in_training_stays_silent():
 def test_categories_are_one_hot_and_unseen_ones_are_zero():
     matrix = encode(["b", "a", None], ["a", "b", None, "new"])
     assert matrix.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("levels", "given", "meant"),
+    [
+        (["False", "True"], ["true", "TRUE", "false", "1", "0.0", "2", None], [1, 1, 0, 1, 0, None, None]),
+        (["2", "2.5", "red"], ["2.0", "2,50", "+2", "2,000", "RED"], [0, 1, 0, None, None]),
+        (["007", "1.0"], ["7", "1"], [0, 1]),
+        (["1.1", "1.10", "2"], ["1.1", "1.10", "1.100", "2.0"], [0, 1, None, 2]),
+        (["9007199254740992"], ["9007199254740993"], [None]),
+    ],
+)
+def test_a_boolean_or_number_finds_its_level_however_it_is_spelled(levels, given, meant):
+    assert [row.argmax() if row.any() else None for row in encode(levels, given)] == meant
+
+
+def test_a_rare_training_label_stays_apart_from_a_level_of_the_same_value():
+    training = [str(i) for i in range(MAX_LEVELS)] * 2 + ["2.0"]
+    assert encode(training, ["2", "2.0", "2.00"])[:, -1].tolist() == [0, 1, 0]
 
 
 def test_many_levels_are_bounded_and_the_rare_share_a_column():

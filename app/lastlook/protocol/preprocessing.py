@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
+from lastlook.protocol.levels import respellings
 from lastlook.protocol.task import Array
 
 MAX_LEVELS = 64
@@ -22,8 +23,9 @@ KNOT_DECIMALS = 4  # In standard deviations. A steeper ramp would turn rounding 
 BLOCK_CELLS = 500_000
 
 LARGEST = 1e300  # Leaves room to add and subtract without overflow.
-WILD = 20  # A value is wild this many times further from the median than 95% of the others.
-MARGIN = 2  # The bounds lie this many training ranges beyond the training range.
+WILD_GAP = 1e6  # Wild values are this many times further from the median than any of the others.
+MOST_WILD = 3  # More different values than this are a tail, however far out.
+MARGINS = 2, 1000  # The least and most training ranges by which the bounds lie beyond the training range.
 
 MICROSECONDS_A_DAY = 86_400e6
 # The day, the week and the year, in days, each with the number of its harmonics.
@@ -68,11 +70,16 @@ class DateColumn(Scaled):
 
 
 class CategoryColumn(BaseModel):
-    """A 0/1 for each level, then one for any other value if `other`, then one for missing if `indicator`."""
+    """A 0/1 for each level, then one for any other value if `other`, then one for missing if `indicator`.
+
+    Another spelling of a level counts as that level, unless it is among the `lookalikes`: those were labels
+    of their own in training, too rare to be levels.
+    """
 
     kind: Literal["category"] = "category"
     name: str
     levels: list[str]
+    lookalikes: list[str] = []
     other: bool
     indicator: bool
 
@@ -177,8 +184,13 @@ def _statistics(values: Array) -> Array:
     # Values equal to the median say nothing of the spread: a sparse column is judged by its other values.
     distance = np.abs(values - median[:, None])
     at_median = (distance == 0).sum(axis=1)
-    usual = np.sort(distance, axis=1)[each, at_median + (count - at_median - 1) * 95 // 100]
-    tame = distance <= WILD * usual[:, None]
+    ranked = np.sort(distance, axis=1)
+    typical, usual, reach = (
+        ranked[each, at_median + (count - at_median - 1) * p // 100] for p in (50, 95, 100)
+    )
+    for row in np.flatnonzero(reach / WILD_GAP > usual):
+        reach[row] = _tame_reach(ranked[row][ranked[row] >= usual[row]])
+    tame = distance <= reach[:, None]
 
     # Wild and infinite values are left out, or one of them would squash all the others into a point.
     values = np.where(tame, values, median[:, None])
@@ -188,9 +200,20 @@ def _statistics(values: Array) -> Array:
     counted = np.maximum(1, (tame | missing).sum(axis=1))
     mean = unit.sum(axis=1) / counted
     scale = np.sqrt(np.einsum("ij,ij->i", unit, unit) / counted - mean**2) * extent
-    margin = MARGIN * (high - low)
+
+    # The heavier the tail, the further out the next honest value may lie. Wild training values land on the
+    # bounds, though, and there they must not outweigh the other rows.
+    least, most = MARGINS
+    heaviness = np.fmin(reach, most * typical) / np.where(typical > 0, typical, 1.0)
+    margin = np.where((tame | missing).all(axis=1), np.fmax(least, heaviness), least) * (high - low)
     centre, scale = median + mean * extent, np.where(scale > 0, scale, 1.0)
     return np.column_stack([median, low - margin, high + margin, centre, scale, missing.any(axis=1)])
+
+
+def _tame_reach(distances: Array) -> float:
+    """Of a column's largest distances from its median, the last before a gap that isolates the rest."""
+    far = np.unique(distances)[-MOST_WILD - 1 :]
+    return float(far[np.argmax(np.append(far[1:] / WILD_GAP > far[:-1], True))])
 
 
 def _knots(scaled: Array, bins: int) -> list[float]:
@@ -220,9 +243,11 @@ def _fit_category(series: pl.Series, most_levels: int) -> CategoryColumn:
         common = counts.filter(pl.col("count") > 1).top_k(
             most_levels, by=["count", "level"], reverse=[False, True]
         )
+    levels = sorted(common["level"])
     return CategoryColumn(
         name=series.name,
-        levels=sorted(common["level"]),
+        levels=levels,
+        lookalikes=sorted(respellings(counts["level"], levels)),
         other=common.height < counts.height,
         indicator=series.has_nulls(),
     )
@@ -257,8 +282,10 @@ def _write_numbers(
 
 def _write_category(matrix: Array, start: int, column: CategoryColumn, series: pl.Series) -> None:
     nowhere = -1
-    series = series.alias("")  # Polars reads a name such as ^a$ as a pattern, even in Series methods.
-    level = series.cast(pl.String).cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Int32)
+    series = series.alias("").cast(pl.String)  # Polars reads a name such as ^a$ as a pattern, even here.
+    if meant := respellings(series, column.levels, column.lookalikes):
+        series = series.replace(meant)
+    level = series.cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Int32)
     places = level.fill_null(len(column.levels) if column.other else nowhere).to_numpy(writable=True)
     places[series.is_null().to_numpy()] = column.width - 1 if column.indicator else nowhere
     rows = np.flatnonzero(places != nowhere)
