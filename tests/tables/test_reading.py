@@ -232,6 +232,18 @@ def test_headers(read, content, names, rows):
     assert (frame.columns, frame.height) == (names, rows)
 
 
+@pytest.mark.parametrize("separator", " \t,")
+@pytest.mark.parametrize("names", [["1", "2", "5"], ["Fiat 128", "Valiant", "Volvo 142E"]])
+def test_row_names_as_r_writes_them(read, file, separator, names):
+    rows = [['"a"', '"b"'], *([f'"{name}"', f"{i}.5", '"x"'] for i, name in enumerate(names))]
+    content = "".join(separator.join(row) + "\n" for row in rows)
+    table = read(content)
+    assert table.frame.columns == ["row_name", "a", "b"]
+    assert table.frame["a"].to_list() == [0.5, 1.5, 2.5]
+    assert read_table(file(content), table.reading.options).frame.equals(table.frame)
+    assert read_like(file(content), {"a": "number"}, table.reading).frame.equals(table.frame)
+
+
 def test_corrections(read):
     assert read("7,9\n3,4\n", header=1).frame.columns == ["7", "9"]
     assert read("a,b\nc,d\n", header=0).frame.height == 2
@@ -251,7 +263,8 @@ ROWS = "".join(f"{i},secret{i},{i}.5\n" for i in range(300))
         (f'a,b,c\n1,"two\nlines",2\n\n{ROWS}1,"secret,"\n', {}, "Line 305 has 2 cells"),
         (f"a,b,c\n1,secret\n{ROWS}", {}, "Line 2 has 2 cells"),
         (f"1,secret\n{ROWS}", {}, "Line 1 has 2 cells"),
-        (f"a,b\n{ROWS}", {}, "Line 1 has 2 cells"),
+        (f"a,b\n0,secret,1\n{ROWS}", {}, "Line 1 has 2 cells"),
+        ("a,b\n1.5,secret,1\n2.5,x,2\n3.5,y,3\n", {}, "Line 1 has 2 cells"),
         (f'a,b,c\n{ROWS}1,2,"secret\n{ROWS}', {}, "Line 302 opens a quotation mark"),
         (f'a,b,c\n1,2,"secret\n{ROWS}', {}, "Line 2 opens a quotation mark"),
         ("", {}, "no table"),
@@ -340,3 +353,30 @@ class TestPredictionUploads:
             assert like(content, training, "column_1").select("column_2", "column_3").rows() == [("b", 8)]
         with pytest.raises(LastlookError, match="cannot be matched"):
             like("8\n", training, "column_1")
+
+    @pytest.mark.parametrize("block", [1, 10**6])
+    @pytest.mark.parametrize(
+        ("content", "sizes"),
+        [
+            ("size,code\n1,A\n,\n2,B\n,\n\n", [1, None, 2]),
+            ("size,code\n\n,\n1,A\n\n2,B", [None, None, 1, None, 2]),
+            ('size\n1\n\n""\n3\n', [1, None, None, 3]),
+            ("size,code\n-,-\n1,A\n2,B\n", [None, 1, 2]),
+            ('Title\n\nsize,"a\nb"\n1,"x\n\ny"\n\n2,z\n', [1, None, 2]),
+            ("code,size\nA,1\nB,2\nTotal,3\n", [1, 2, 3]),
+            ("size,code\n1,A\n2,B\nTotal,\n", [1, 2, None]),
+        ],
+    )
+    def test_every_row_down_to_the_last_filled_one_is_kept(self, like, monkeypatch, block, content, sizes):
+        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 10**6 if "Total," in content else block)
+        assert like(content)["size"].to_list() == sizes
+
+    def test_sparse_first_rows_are_kept_without_a_header(self, like):
+        frame = like(",,\n,a,\n1,b,8\n0,a,7\n", "0,a,5\n1,b,6\n0,a,7\n", "column_1")
+        assert frame["column_2"].to_list() == [None, "a", "b", "a"]
+
+    def test_units_are_an_empty_row_only_if_training_had_them(self, like):
+        content = "size,mass,y\ncm,kg,s\n1,2,3\n4,5,6\n"
+        assert like(content, training=content)["size"].to_list() == [None, 1, 4]
+        with pytest.raises(LastlookError, match="'size' has 'cm' in row 0"):
+            like(content)

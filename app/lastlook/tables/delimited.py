@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError, TooLargeError
+from lastlook.protocol.task import Array
 from lastlook.tables.layout import Layout, RaggedError, Record, is_value, usual_width
 from lastlook.tables.limits import MAX_COLUMNS, MAX_LINE, MAX_ROWS, check_shape, most_rows
 from lastlook.tables.options import Separator
@@ -24,13 +25,8 @@ LINE = "line"  # A block's columns are named by position; this one holds each ro
 
 _SAVE_AS = "Save the table as CSV in UTF-8, as an Excel workbook or as Parquet."
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_SEPARATORS: list[Separator] = [
-    "\t",
-    ";",
-    "|",
-    ",",
-    " ",
-]  # In a tie the earlier wins, being rarer inside cells.
+# In a tie the earlier wins, being rarer inside cells.
+_SEPARATORS: list[Separator] = ["\t", ";", "|", ",", " "]
 
 
 class Delimited:
@@ -40,6 +36,8 @@ class Delimited:
         self, path: Path, separator: Separator | None, header: int | None, *, sheet: bool = False
     ) -> None:
         self.path, self.sheet = path, sheet
+        self._last_line = 0
+        self._inside_cells: list[int] = []
         self.encoding = "utf_8" if sheet else _encoding(path)
         self.separator = separator or self._find_separator(header or 1)
         self.head = self._head(self.separator, header or 1)
@@ -104,6 +102,7 @@ class Delimited:
         keys = [str(position) for position in range(len(layout.names))]
         size = BLOCK_CHARACTERS * (1 + len(keys) // 1000)  # Each column of each block has a fixed cost.
         with self._open(self.separator) as cursor:
+            self._inside_cells = cursor.inside_cells
             above = cursor.records(cursor.lines())
             while cursor.line < layout.first_line:
                 next(above)
@@ -119,7 +118,15 @@ class Delimited:
                     raise TooLargeError(
                         f"The file has more than {2 * MAX_ROWS:,} lines, the limit. Remove empty ones."
                     )
-                yield _without_empty_rows(block)
+                if (block := _without_empty_rows(block)).height:
+                    self._last_line = block[LINE][-1]
+                    yield block
+
+    def row_lines(self, layout: Layout) -> Array:
+        """The line of every row down to the last filled one that `blocks` gave, empty rows included."""
+        return np.setdiff1d(
+            np.arange(layout.top, self._last_line + 1), self._inside_cells, assume_unique=True
+        )
 
     def _count_lines(self) -> int:
         with self._open(self.separator) as cursor:
@@ -140,6 +147,7 @@ class _Cursor:
     def __init__(self, stream: TextIO, separator: str, sheet: bool) -> None:
         self.stream, self.separator, self.sheet = stream, separator, sheet
         self.line = 1
+        self.inside_cells: list[int] = []  # The lines so far that continue a quoted cell.
 
     def lines(self) -> Iterator[str]:
         while line := self.stream.readline(MAX_LINE):
@@ -165,6 +173,7 @@ class _Cursor:
                     cells.pop()
                 record = Record(self.line, cells)
                 self.line += 1 if self.sheet else len(taken)
+                self.inside_cells += range(record.line + 1, self.line)
                 taken.clear()
                 yield record
         except csv.Error:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
-from lastlook.protocol.task import Array
+from lastlook.protocol.task import Array, Kind
 from lastlook.tables.delimited import LINE, Delimited
 from lastlook.tables.layout import Layout
 from lastlook.tables.limits import check_shape
@@ -34,14 +34,20 @@ class Gathered:
     notes: list[str] = field(default_factory=list)
 
 
-def gather(source: Delimited, layout: Layout, may_be_numbers: list[bool], markers: list[str]) -> Gathered:
+def gather(
+    source: Delimited, layout: Layout, kinds: list[Kind | None], markers: list[str], *, every_row: bool
+) -> Gathered:
+    """`kinds` are those known, by position. With `every_row`, a row without data stays, empty."""
     keys = [str(position) for position in range(len(layout.names))]
+    known = dict(zip(keys, kinds, strict=True))
+    # There "Total" may be a label like any other.
+    labelled = {key for key in keys if every_row and known[key] not in ("number", "date")}
     pieces: dict[str, list[pl.Series]] = {key: [] for key in [LINE, *keys]}
-    numbers = _Numbers([key for key, may in zip(keys, may_be_numbers, strict=True) if may], markers)
+    numbers = _Numbers([key for key in keys if known[key] in (None, "number")], markers)
     notes: list[str] = []
     spoilt: list[str] = []  # Numbers at first, but not throughout.
     rows = 0
-    for block in _without_totals(source.blocks(layout, numbers.plain), notes):
+    for block in _without_totals(source.blocks(layout, numbers.plain), labelled, notes):
         converted, given_up = numbers.convert(block, is_first=not rows)
         if rows:
             spoilt += given_up
@@ -57,24 +63,29 @@ def gather(source: Delimited, layout: Layout, may_be_numbers: list[bool], marker
         again = pl.concat(block.select(spoilt) for block in source.blocks(layout)).head(rows)
         pieces |= {key: [again[key]] for key in spoilt}
     columns = [pl.concat(pieces.pop(key), rechunk=True) for key in keys]
-    return Gathered(
-        columns, pl.concat(pieces[LINE]), {mark for mark in numbers.marks.values() if mark}, notes
-    )
+    lines = pl.concat(pieces[LINE])
+    if every_row and len(all_lines := pl.Series(source.row_lines(layout))) > rows:
+        check_shape(len(all_lines), len(keys))
+        places = all_lines.replace_strict(lines, pl.int_range(rows, eager=True), default=None)
+        columns, lines = [column.gather(places) for column in columns], all_lines
+    return Gathered(columns, lines, {mark for mark in numbers.marks.values() if mark}, notes)
 
 
-def _without_totals(blocks: Iterator[pl.DataFrame], notes: list[str]) -> Iterator[pl.DataFrame]:
-    filled = (block for block in blocks if block.height)
-    block = next(filled, None)
+def _without_totals(
+    blocks: Iterator[pl.DataFrame], labelled: set[str], notes: list[str]
+) -> Iterator[pl.DataFrame]:
+    block = next(blocks, None)
     if block is None:
         return
-    for following in filled:
+    for following in blocks:
         yield block
         block = following
     line, *cells = block.row(-1)
     key, label = next(
         (str(i), cell) for i, cell in enumerate(cells) if str(cell or "").strip(PADDING) or cell == 0
     )
-    if block.height > 2 and TOTAL.fullmatch(str(label).strip(PADDING)) and (block[key] == label).sum() == 1:
+    says_total = key not in labelled and TOTAL.fullmatch(str(label).strip(PADDING))
+    if block.height > 2 and says_total and (block[key] == label).sum() == 1:
         notes.append(f"Line {line:,} holds totals, and was skipped.")
         block = block.head(-1)
     yield block
@@ -86,9 +97,8 @@ class _Numbers:
     def __init__(self, keys: list[str], markers: list[str]) -> None:
         self.markers = markers
         self.marks: dict[str, DecimalMark | None] = dict.fromkeys(keys)  # None while all numbers are whole.
-        self.plain: set[str] = (
-            set()
-        )  # With points and nothing else so far: polars can parse them as it splits.
+        # With points and nothing else so far: polars can parse them as it splits.
+        self.plain: set[str] = set()
         self.gappy: set[str] = set()  # Not plain: they have had a missing marker or padding.
 
     def convert(self, block: pl.DataFrame, *, is_first: bool) -> tuple[dict[str, pl.Series], set[str]]:

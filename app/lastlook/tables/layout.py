@@ -11,10 +11,11 @@ from typing import NamedTuple
 from lastlook.errors import LastlookError
 from lastlook.protocol.wording import counted, listed
 from lastlook.tables.limits import check_shape
-from lastlook.tables.options import NO_HEADER
+from lastlook.tables.options import NO_HEADER, Reading
 from lastlook.tables.spelling import MISSING_AMONG_VALUES, PADDING, TOTAL, like_date, like_number
 
 _MISSING = frozenset(["", *MISSING_AMONG_VALUES])
+ROW_NAMES = "row_name"
 
 
 class Record(NamedTuple):
@@ -32,6 +33,8 @@ class Layout:
     first_line: int
     names: list[str]  # As written, one for each cell of a row; empty where there is none.
     notes: list[str]
+    top: int  # The first line that is no title or header. From here to `first_line`, none holds data.
+    has_units: bool = False
 
 
 class RaggedError(LastlookError):
@@ -53,8 +56,13 @@ def is_value(cell: str) -> bool:
     return like_number(cell) or like_date(cell)
 
 
-def find_layout(records: list[Record], header: int | None, known: frozenset[str]) -> Layout:
-    """`records` are the file's first, without the empty ones. A record with `known` names is the header."""
+def find_layout(
+    records: list[Record], header: int | None, known: frozenset[str], trained: Reading | None
+) -> Layout:
+    """`records` are the file's first, without the empty ones. A record with `known` names is the header.
+
+    With `trained` the file is one to predict on, where even a sparse or odd first row is a row.
+    """
     if header:
         head = _Head([record for record in records if record.line >= header] or records)
         if head.records[0].line != header:
@@ -65,19 +73,27 @@ def find_layout(records: list[Record], header: int | None, known: frozenset[str]
         names = head.naming(known) or (head.find_header() if header is None else None)
 
     if names is None:
-        start = head.first_full()
+        start = head.rows[0] if trained else head.first_full()
         if header is None:
             head.refuse_misfit_above(start)
         notes = ["No header was found, so the columns are numbered."] if header is None else []
-        return Layout(NO_HEADER, start.line, [""] * head.width, _skipped(records, start) + notes)
+        top = 1 if start is records[0] else start.line
+        return Layout(NO_HEADER, start.line, [""] * head.width, _skipped(records, start) + notes, top)
 
     notes = _skipped(records, names)
     below = [record for record in head.records if record.line > names.line]
-    if len(below) > 1 and head.holds_units(below[0]):
+    has_units = len(below) > 1 and head.holds_units(below[0])
+    if has_units and trained:
+        has_units = trained.has_units and head.count(below[0].cells)[0] > 0
+    if has_units:
         notes.append(f"Line {below.pop(0).line:,} holds units, and was skipped.")
     if not below:
         raise LastlookError("The file has a header but no rows. Upload a table with its data.")
-    return Layout(names.line, below[0].line, head.aligned(names) or names.cells, notes)
+    cells = head.aligned(names) or names.cells
+    if len(cells) < head.width and head.leaves_out_row_names(names):
+        cells = [ROW_NAMES, *cells]
+        notes.append(f"The header is one name short, so the first column was read as '{ROW_NAMES}'.")
+    return Layout(names.line, below[0].line, cells, notes, names.line + 1, has_units)
 
 
 def _skipped(records: list[Record], start: Record) -> list[str]:
@@ -108,6 +124,16 @@ class _Head:
         if not any(any(row.cells[len(cells) :]) for row in rows):
             return cells + [""] * (self.width - len(cells))
         return None
+
+    def leaves_out_row_names(self, record: Record) -> bool:
+        """Whether the record heads rows as R writes them: each starts with its own name or number."""
+        rows = [row.cells for row in self.records if row.line > record.line]
+        if record.filled != self.width - 1 or any(map(is_value, record.cells)):
+            return False
+        names = {cells[0] for cells in rows if len(cells) == self.width}
+        return len(names) == len(rows) and all(
+            name.isdigit() or (name and not is_value(name)) for name in names
+        )
 
     def count(self, cells: list[str]) -> tuple[int, int]:
         """How many words and how many values stand in the columns of values."""
@@ -143,6 +169,9 @@ class _Head:
             return max(candidates, key=lambda candidate: candidate[0])[1]
 
         first = self.first_full()
+        for above in self.records[: self.records.index(first)][-1:]:
+            if above.line == first.line - 1 and above.filled > 1 and self.leaves_out_row_names(above):
+                return above
         self.refuse_misfit_above(first)
         return first if self._unlike_rows(first) else None
 

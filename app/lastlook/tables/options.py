@@ -67,6 +67,7 @@ class Reading(BaseModel):
     width: int = 0
     kinds: dict[str, Kind] = {}
     region_columns: list[str] = []
+    has_units: bool = False
 
 
 class AmbiguousError(LastlookError):

@@ -43,7 +43,7 @@ def read_table(path: Path, options: ReadOptions = _DETECT) -> Table:
 
 
 def read_like(path: Path, kinds: dict[str, Kind], trained: Reading) -> Table:
-    """Reads a prediction upload as the training file was read.
+    """Reads a prediction upload as the training file was read, but with a row for each of the file's.
 
     Columns beyond `kinds` never stop it: they get their training kind if they fit it, and else stay text.
     """
@@ -59,6 +59,7 @@ class _Reader:
         self.names: list[str] = []
         self.named: set[str] = set()
         self.sheets: list[str] = []
+        self.has_units = False
         self.notes: list[str] = []
 
     def table(self) -> Table:
@@ -88,6 +89,7 @@ class _Reader:
             width=len(self.names),
             kinds={name: typing.kinds[name] for name in columns},
             region_columns=typing.region_columns,
+            has_units=self.has_units,
         )
         return Table(pl.DataFrame(columns), summarise(columns, typing.kinds), reading)
 
@@ -118,12 +120,14 @@ class _Reader:
         source = Delimited(path, "," if is_sheet else self.options.separator, header, sheet=is_sheet)
         if self.trained and self.trained.options.header == NO_HEADER:
             header = NO_HEADER
-        layout = find_layout(source.head, header, frozenset(map(folded, self.kinds if self.trained else [])))
+        known = frozenset(map(folded, self.kinds if self.trained else []))
+        layout = find_layout(source.head, header, known, self.trained)
+        self.has_units = layout.has_units
         self.found |= {"header": layout.header, "separator": None if is_sheet else source.separator}
         self.notes += layout.notes
         self._name(layout.names)
-        may_be_numbers = [self.kinds.get(name, "number") == "number" for name in self.names]
-        return gather(source, layout, may_be_numbers, self.options.missing or [])
+        kinds = [self.kinds.get(name) for name in self.names]
+        return gather(source, layout, kinds, self.options.missing or [], every_row=self.trained is not None)
 
     def _name(self, written: list[str]) -> None:
         names, notes = repair_names(written)
