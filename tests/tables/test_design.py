@@ -243,8 +243,10 @@ def test_task_and_classes(values, wanted, classes):
 
 @pytest.mark.parametrize(
     "pair",
-    "t/f,T/F,disease/no disease,spam/not_spam,some/None,ill/healthy,+/-,HIV+/HIV-,smoker/nonsmoker,"
-    "toxic/non-toxic,1/0.0,PCR positive/PCR negative".split(","),
+    [
+        *["t/f", "T/F", "disease/no disease", "spam/not_spam", "some/None", "ill/healthy", "+/-", "1/0.0"],
+        *["HIV+/HIV-", "smoker/nonsmoker", "toxic/non-toxic", "PCR positive/PCR negative"],
+    ],
 )
 def test_a_rare_negative_label_is_not_the_positive_class(pair):
     positive, negative = pair.split("/")

@@ -28,7 +28,9 @@ class Fold(NamedTuple):
 def make_folds(schema: Schema, sets: Array, units: Array, strata: Array | None) -> list[Fold]:
     """The folds that all runs of an experiment share, one repeat after another."""
     if schema.folds == 1:
-        return [Fold(np.flatnonzero(sets == TRAIN), np.flatnonzero(sets == VALIDATION))]
+        return [
+            _checked(schema, Fold(np.flatnonzero(sets == TRAIN), np.flatnonzero(sets == VALIDATION)), strata)
+        ]
     return _cross_validate(schema, development(sets), units, strata, schema.folds, schema.repeats)
 
 
@@ -48,7 +50,7 @@ def _inner_folds(schema: Schema, rows: Array, units: Array, strata: Array | None
         return _cross_validate(schema, rows, units, strata, schema.folds, schema.repeats)
     _check_enough(units[rows], 2, "An inner split needs")
     parts = divide(schema.split, rows, units, strata, shares_of(schema.split)[:2])
-    return [_checked(Fold(rows[parts == TRAIN], rows[parts == VALIDATION]), strata)]
+    return [_checked(schema, Fold(rows[parts == TRAIN], rows[parts == VALIDATION]), strata)]
 
 
 def _cross_validate(
@@ -64,7 +66,7 @@ def _cross_validate(
         classes = None if strata is None else strata[rows]
         deals = [deal_units(units[rows], classes, [1] * count, random) for _ in range(repeats)]
         folds = [Fold(rows[parts != part], rows[parts == part]) for parts in deals for part in range(count)]
-    return [_checked(fold, strata) for fold in folds]
+    return [_checked(schema, fold, strata) for fold in folds]
 
 
 def _check_enough(units: Array, needed: int, subject: str) -> None:
@@ -76,11 +78,22 @@ def _check_enough(units: Array, needed: int, subject: str) -> None:
         )
 
 
-def _checked(fold: Fold, strata: Array | None) -> Fold:
-    if strata is not None and np.ptp(strata[fold.train]) == 0:
+def _checked(schema: Schema, fold: Fold, strata: Array | None) -> Fold:
+    if strata is None:
+        return fold
+    if np.ptp(strata[fold.train]) == 0:
         raise LastlookError(
             "One fold's training rows all have the same class, so nothing could be learned from them. "
             "Use fewer folds or another split.",
             field="folds",
+        )
+    if schema.metric == "roc_auc" and np.ptp(strata[fold.validation]) == 0:
+        whose, remedy = (
+            ("The", "a larger validation share") if schema.folds == 1 else ("One fold's", "fewer folds")
+        )
+        raise LastlookError(
+            f"{whose} validation rows all have the same class, so ROC AUC could not rank any run. "
+            f"Use {remedy}, another split, or log loss as the metric.",
+            field="metric",
         )
     return fold

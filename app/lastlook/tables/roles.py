@@ -11,6 +11,7 @@ from lastlook.protocol.splits import NEW, TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array, Kind, Task
 from lastlook.protocol.wording import listed
 from lastlook.tables.labels import labels
+from lastlook.tables.limits import MAX_CLASSES
 
 GLANCE_ROWS = 2000
 MIN_ROWS = 20  # Fewer values than this can look like row numbers by chance.
@@ -21,19 +22,31 @@ SET_NAMES = {
     **dict.fromkeys(["validation", "validate", "valid", "val", "dev"], VALIDATION),
     **dict.fromkeys(["test", "testing", "holdout"], TEST),
 }
-NEGATIVE_LABELS = {"0", "-1", "no", "n", "false", "negative", "neg", "benign", "absent", "normal", "control"}
+NEGATIVE_LABEL = re.compile(
+    r"(0|-1)(\.0*)?|n|false|none|nil|benign|absent|normal|healthy|control"
+    r"|(no|not|non|never|without)([-_ ].*)?|(.*[-_ ])?neg(ative)?|.*[-−]"
+)
 
-_PERSON = "subject|subj|patient|person|participant|individual|user|customer|client|speaker|donor"
+_STUDIED = "subject|subj|patient|participant"
+_PERSON = f"{_STUDIED}|person|individual|user|customer|client|speaker|donor"
 _THING = "row|record|sample|serial|case|order|invoice|account|ticket|item|obs|observation|entry"
+_REGISTERED = (
+    "employee|emp|staff|student|member|policy|claim|loan|contract|application|booking|transaction|receipt"
+    "|reference|ref|registration|tracking|card|phone|passport|licen[cs]e|badge|roll|accession|admission"
+)
 _NUMBER = "id|no|nr|num|number|code|key|#"
 # These match a name's words, in lower case and joined by spaces.
 SUBJECT_NAME = re.compile(
     rf"{_PERSON}|(.* )?({_PERSON}|animal|family|household|group) ?(id|no|nr|number|#)|id"
 )
 IDENTIFIER_NAME = re.compile(
-    rf"(.* )?(id|uuid|guid)|id .*|(.* )?({_PERSON}|{_THING}) ?({_NUMBER})|index|idx|row|no|#|unnamed 0"
+    rf"(.* )?(id|uuid|guid)|id .*|(.* )?({_PERSON}|{_THING}) ?({_NUMBER})|row ?names?|#|unnamed 0"
 )
-TIME_NAME = re.compile(r"(.* )?(time ?stamp|date ?time|date)|time|year")
+# These also name counts and measurements, so they mark an identifier only if hardly a value repeats.
+SERIAL_NAME = re.compile(rf"(.* )?(({_REGISTERED}) ?({_NUMBER})|mrn|ssn|[cpsu]id)|index|idx|row|no")
+TIME_NAME = re.compile(r"(.* )?(time ?stamp|date ?time|date|ts|unix ?time)|time|year")
+TIME_WORDS = {"year", "yr", "month", "week", "day", "hour", "minute", "second", "seconds", "time", "epoch"}
+UNIX_SECONDS = 6e8, 2.2e9  # From 1989 to 2039.
 
 
 class Table:
@@ -85,17 +98,28 @@ def guess_task(target: pl.Series) -> Task:
     return "classification" if len(counts) <= 2 or are_few else "regression"
 
 
+def too_many_classes(target: pl.Series) -> bool:
+    return target.n_unique() > min(MAX_CLASSES, max(2, len(target) / 2))
+
+
 def class_labels(target: pl.Series) -> list[str]:
     return labels(target.unique().drop_nulls().sort()).to_list()
 
 
 def likely_positive(classes: list[str], target: pl.Series) -> str:
     """Of two classes, the one opposite a word for no, or else the rarer."""
-    affirmative = [label for label in classes if label.lower() not in NEGATIVE_LABELS]
+    affirmative = [
+        label for label, other in (classes, classes[::-1]) if not _denies(label.lower(), other.lower())
+    ]
     if len(affirmative) == 1:
         return affirmative[0]
     first = (labels(target) == classes[0]).sum()
     return classes[0] if first < len(target) - first else classes[1]
+
+
+def _denies(label: str, other: str) -> bool:
+    # F is false beside T, but female beside M.
+    return bool(NEGATIVE_LABEL.fullmatch(label)) or label == f"non{other}" or (label, other) == ("f", "t")
 
 
 def left_out(table: Table, names: list[str], rows: Array) -> dict[str, Finding]:
@@ -148,11 +172,13 @@ def _flaw(table: Table, name: str, rows: Array) -> tuple[str, str] | None:
         return None
     if kind == "category" and _names_sets(series):
         return "identifier", "it names each row's set"
-    if kind == "number" and _counts_rows(series, distinct, table.height):
+    if kind == "number" and _counts_rows(series, distinct, table.height) and not _counts_time(name, series):
         return "identifier", "it looks like a row number, which says nothing about new rows"
     is_named = bool(IDENTIFIER_NAME.fullmatch(words(name))) and distinct > max(2, len(rows) / 5)
+    # In capitals, NO is nitric oxide.
+    is_serial = _hardly_repeats(series, distinct) and name != "NO" and SERIAL_NAME.fullmatch(words(name))
     is_unique = kind == "category" and len(rows) >= MIN_ROWS and distinct > len(rows) / 2
-    if is_named or is_unique or _is_subject(table, name, rows):
+    if is_named or is_serial or is_unique or _is_subject(table, name, rows):
         return "identifier", "it looks like an identifier, which a model can only memorise"
     return None
 
@@ -162,9 +188,22 @@ def _is_whole(series: pl.Series) -> bool:
     return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
 
 
+def _hardly_repeats(series: pl.Series, distinct: int) -> bool:
+    return len(series) >= MIN_ROWS and distinct >= 0.95 * len(series)
+
+
+def _counts_time(name: str, series: pl.Series) -> bool:
+    """Regular times rise as row numbers do. A name tells them apart, or spaced-out Unix times of any unit."""
+    if TIME_NAME.fullmatch(words(name)) or not TIME_WORDS.isdisjoint(words(name).split()):
+        return True
+    values, (first, last) = series.drop_nulls().to_numpy(), UNIX_SECONDS
+    in_era = any(first <= values.min() / unit and values.max() / unit <= last for unit in (1, 1e3, 1e6))
+    return in_era and bool(np.ptp(values) >= 5 * len(values))
+
+
 def _counts_rows(series: pl.Series, distinct: int, height: int) -> bool:
     """Whole numbers, nearly all different, that lie close together or only ever rise."""
-    if len(series) < MIN_ROWS or distinct < 0.95 * len(series):
+    if not _hardly_repeats(series, distinct):
         return False
     values = series.drop_nulls().to_numpy()
     steps = np.diff(values)
@@ -181,7 +220,10 @@ def _is_subject(table: Table, name: str, rows: Array) -> bool:
     if not SUBJECT_NAME.fullmatch(words(name)) or table.kinds[name] in ("date", "smiles"):
         return False
     series = table.columns[name][rows].drop_nulls()
-    return 5 <= series.n_unique() <= 0.9 * len(series) and (
+    # Under a bare name, a few levels are sorts of customer or school subjects. A study numbers its subjects.
+    are_numbered = re.fullmatch(_STUDIED, words(name)) and labels(series.unique()).str.contains("[0-9]").all()
+    fewest = 10 if re.fullmatch(_PERSON, words(name)) and not are_numbered else 5
+    return fewest <= series.n_unique() <= 0.9 * len(series) and (
         table.kinds[name] != "number" or _is_whole(series)
     )
 

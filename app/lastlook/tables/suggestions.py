@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.task import Kind, Task
 from lastlook.tables import roles
-from lastlook.tables.limits import MAX_CLASSES
 
 TARGET_NAME = re.compile(r"(target|label|class|outcome|response|measured)( .*)?|y|survived|species|diagnosis")
 
@@ -18,7 +17,7 @@ class Suggestions(BaseModel):
     target: str
     task: Task
     classes: list[str]
-    """The target's labels, also where the guess is regression; empty if there are too many."""
+    """The target's labels, also where the guess is regression; empty if they could not be classes."""
     positive_class: str | None
     left_out: dict[str, str]
     """Each column that is no feature by default, with the reason."""
@@ -35,7 +34,7 @@ def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = No
 
     column = table.column(target, field="target")
     values = column.filter(roles.has_value(column))
-    classes = roles.class_labels(values) if values.n_unique() <= MAX_CLASSES else []
+    classes = [] if roles.too_many_classes(values) else roles.class_labels(values)
     others = [name for name in table.columns if name != target]
     split, reason = roles.propose_split(table, others, rows) or (SplitSpec(), None)
     return Suggestions(
