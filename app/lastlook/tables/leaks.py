@@ -55,7 +55,7 @@ def find_leaks(
 
 def _tells_alone(series: pl.Series, outcome: Array, is_class: bool) -> bool:
     """Whether rows that are neighbours in this column have nearly the same target. Missing is a value."""
-    places = series.rank("dense").fill_null(0).to_numpy()
+    places = _dense_ranks(series)
     order = np.argsort(places, kind="stable")
     steps = np.diff(outcome[order])
     tied = np.diff(places[order]) == 0
@@ -69,6 +69,14 @@ def _tells_alone(series: pl.Series, outcome: Array, is_class: bool) -> bool:
     return series.dtype != pl.String and all(
         _are_small(some, outcome, is_class, unavoidable=classes - 1) for some in (steps, steps[~tied])
     )
+
+
+def _dense_ranks(series: pl.Series) -> Array:
+    """Missing values come first. Numbers go through numpy, whose cost for each column is far lower."""
+    if series.dtype != pl.Float64:
+        return series.rank("dense").fill_null(0).to_numpy()
+    values = series.to_numpy()
+    return np.where(np.isnan(values), -1, np.unique(values).searchsorted(values))
 
 
 def _are_small(steps: Array, outcome: Array, is_class: bool, unavoidable: int = 0) -> bool:

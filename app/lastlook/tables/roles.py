@@ -184,8 +184,11 @@ def _flaw(table: Table, name: str, rows: Array) -> tuple[str, str] | None:
 
 
 def _is_whole(series: pl.Series) -> bool:
-    values = series.drop_nulls().to_numpy()
-    return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
+    values = series.to_numpy()  # Nulls are NaN here, which is many times quicker than dropping them.
+    return bool(
+        np.count_nonzero(np.isfinite(values) & (values == np.floor(values)))
+        == len(series) - series.null_count()
+    )
 
 
 def _hardly_repeats(series: pl.Series, distinct: int) -> bool:
