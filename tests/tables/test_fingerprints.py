@@ -95,3 +95,10 @@ def test_coincidences_are_not_locked_rows_but_the_whole_test_set_is():
     assert secret & set(strangers.rows())
     assert not matching_rows(strangers, locked, development).any()
     assert matching_rows(locked, locked, development).tolist() == [row in secret for row in locked.rows()]
+
+
+def test_true_is_one_however_it_is_spelt():
+    values = np.random.default_rng(0).normal(size=50)
+    flags = [pl.Series([yes, no] * 25) for yes, no in [("True", "False"), ("true", "false"), (1.0, 0.0)]]
+    first, *others = (fingerprints(pl.DataFrame({"x": values, "flag": flag})).tolist() for flag in flags)
+    assert others == [first, first]

@@ -35,7 +35,7 @@ def cell_hashes(series: pl.Series) -> Array:
     distinct = series.drop_nulls().unique()
     texts = distinct.str.strip_chars()
     # Formats disagree on how to write true and false, but elsewhere case matters, as in SMILES.
-    texts = texts.replace(["TRUE", "True", "FALSE", "False"], ["true", "true", "false", "false"])
+    texts = texts.replace(["TRUE", "True", "true", "FALSE", "False", "false"], ["1", "1", "1", "0", "0", "0"])
     checksums = [zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts.cast(pl.Binary).to_list()]
     numbers = _number_cells(texts.cast(pl.Float64, strict=False))
     hashes = pl.Series(np.where(numbers == 0, mix(np.array(checksums, np.uint64)), numbers))

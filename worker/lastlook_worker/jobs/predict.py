@@ -35,7 +35,7 @@ def importance(lease: Lease) -> None:
         experiment = load_experiment(session, lease.job.experiment_id)
         chosen = load_models(session, fit_ids)
         folds = [load_prepared(lease.workspace.files, experiment, session.get_one(Fit, id)) for id in fit_ids]
-    harms = defaultdict(list)
+    harms = defaultdict[str, list[float]](list)
     for model, prepared in zip(chosen, folds, strict=True):
         for name, its_harms in _harms(model, prepared.rows, experiment.schema.metric, len(chosen)):
             harms[name] += its_harms
