@@ -42,7 +42,8 @@ CONTENDERS = {each.name: each for each in (Lastlook, peers.Mlflow, peers.Trackio
 MB = 2**20
 # A title, a unit with its size in seconds or bytes, and the target.
 ROWS = {
-    "live": ("Epoch finished to chart changed, 95th percentile", "s", 1, "0.2 s"),
+    "live median": ("Epoch finished to chart changed, median", "s", 1, ""),
+    "live": ("The same, 95th percentile", "s", 1, "0.2 s"),
     "launch": ("Launch click to first point", "s", 1, "0.4 s"),
     "ranking": ("{runs:,} runs, first page sorted by score, API", "ms", 1e-3, "25 ms"),
     "page": ("The same as a page", "s", 1, "0.5 s"),
@@ -94,7 +95,7 @@ def measure(contender: Contender, browser: Browser) -> tuple[Figures, list[list[
         with new_page(browser) as page:
             figures["load"] = sum(transferred(page, contender.url, contender.first_page).values())
         with new_page(browser) as page:
-            figures["live"] = np.percentile(contender.live_delays(page), 95)
+            figures["live median"], figures["live"] = np.percentile(contender.live_delays(page), [50, 95])
         figures["page"] = ranking_page(contender, browser)
         if isinstance(contender, Lastlook):
             figures["launch"] = launch_seconds(contender, browser)

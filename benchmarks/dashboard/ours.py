@@ -84,8 +84,6 @@ class Lastlook(Contender):
         worker = [sys.executable, "-m", module, f"--home={other.folder}", "--name=stamped"]
         with other.serving(), log.open("w") as output, running(worker, stdin=subprocess.PIPE, stdout=output):
             experiment = product.cancer_experiment(other.api, "Live")
-            log.write_text("")
-            output.seek(0)
             run = other.api.launch(experiment, model="mlp", **product.ENDLESS)
             page.add_init_script(WATCH_CHART)
             page.goto(f"{other.url}/runs/{run['id']}")

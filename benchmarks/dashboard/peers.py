@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import venv
+from abc import abstractmethod
 from pathlib import Path
 
 import httpx
@@ -71,8 +72,9 @@ class Peer(Contender):
             done = subprocess.run(self.logger(*job), **options)
             assert done.returncode == 0, done.stderr
 
+    @abstractmethod
     def live_page(self) -> View:
-        raise NotImplementedError
+        """The page and chart of the run that is being logged."""
 
     def live_delays(self, page: Page) -> list[float]:
         """A drawing is the first change of the chart after a response, and shows that response's epochs."""
