@@ -24,6 +24,8 @@ HUNG_SECONDS = 60.0
 # A worker that dies while starting will do so again, so it is not restarted in a tight loop.
 SHORTEST_LIFE = 2.0
 BYTES_A_WORKER = 2 * 2**30
+# Workers fill every core, and must give way to the server and the browser.
+NICENESS = 5
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -45,6 +47,7 @@ class WorkerProcess:
             # Ctrl-C reaches only us; the worker leaves when its standard input closes.
             process_group=0,
         )
+        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + NICENESS)
 
     def ask_to_leave(self) -> None:
         assert self.process.stdin
