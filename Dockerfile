@@ -2,10 +2,10 @@ FROM python:3.11-slim AS build
 RUN python -m venv /opt/lastlook
 ENV PATH=/opt/lastlook/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
-# PyPI's torch brings gigabytes of CUDA. For a GPU, name one of PyTorch's CUDA indexes instead.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# The usual torch brings gigabytes of CUDA. PyTorch's index of CPU builds gives a far smaller image.
+ARG TORCH_INDEX
 COPY constraints.txt ./
-RUN pip install -c constraints.txt --index-url "$TORCH_INDEX" torch
+RUN pip install -c constraints.txt ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
 COPY . .
 RUN pip install -c constraints.txt ".[chem,dask]"
 
