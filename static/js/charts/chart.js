@@ -11,7 +11,8 @@ let loading;
 function loadPlotly() {
   loading ??= new Promise((onload, onerror) => {
     const src = document.querySelector("meta[name=plotly]").content;
-    document.head.append(element("script", { src, onload, onerror }));
+    // After the next frame, so that the page is on show before the library holds everything up.
+    requestAnimationFrame(() => setTimeout(() => document.head.append(element("script", { src, onload, onerror }))));
   }).then(
     () => window.Plotly,
     () => (loading = null),
