@@ -11,7 +11,9 @@ from threading import Event, Thread
 from typing import NamedTuple
 
 import psutil
+import torch
 from sqlalchemy.orm import Session
+from threadpoolctl import threadpool_limits
 
 from lastlook.client import Client, Experiment
 from lastlook.store.workspace import Workspace
@@ -92,6 +94,9 @@ def on_a_cluster(folder: Path, epochs: int) -> tuple[Timing, float, float]:
 
 
 def main(seconds: float = 60) -> None:
+    # As in a worker's own process. With more threads, scoring here would round differently.
+    torch.set_num_threads(1)
+    threadpool_limits(1)
     with TemporaryDirectory() as folder:
         with Server(Path(folder, "local"), WORKERS) as server:
             experiment = warmed_up(server)
