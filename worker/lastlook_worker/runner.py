@@ -1,6 +1,7 @@
 """Claims jobs, holds their leases, and answers for what goes wrong in them."""
 
 import logging
+import time
 from contextlib import suppress
 from threading import Event, Thread
 
@@ -11,6 +12,7 @@ from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook_worker.jobs import final, predict, train
 
 IDLE_SECONDS = 0.015
+LONGEST_REST = 0.5
 RETRY_SECONDS = 1.0
 
 log = logging.getLogger("lastlook.worker")
@@ -45,11 +47,12 @@ class Runner:
 
     def _take_a_job(self) -> None:
         try:
+            last_write = self.workspace.last_write()
             if lease := queue.claim(self.workspace, self.name):
                 self._work(lease)
                 self._warning = ""
             else:
-                self.leaving.wait(IDLE_SECONDS)
+                self._rest(last_write)
         except queue.LeaseLostError:
             pass
         except LastlookError as error:
@@ -58,6 +61,13 @@ class Runner:
                 self._warning = str(error)
                 log.warning("%s", error)
             self.leaving.wait(RETRY_SECONDS)
+
+    def _rest(self, last_write: int) -> None:
+        """Until the database is written to, or a lease may have run out. Far cheaper than asking it."""
+        until = time.monotonic() + LONGEST_REST
+        while not self.leaving.wait(IDLE_SECONDS):
+            if self.workspace.last_write() != last_write or time.monotonic() > until:
+                return
 
     def _work(self, lease: queue.Lease) -> None:
         try:

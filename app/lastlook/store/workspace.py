@@ -67,6 +67,9 @@ class Workspace:
         ):
             yield session
 
+    def last_write(self) -> int:
+        return self.database.stat().st_mtime_ns
+
     def close(self) -> None:
         self._reader.dispose()
 
