@@ -6,8 +6,9 @@ import re
 import subprocess
 import sys
 import time
+import zlib
+from collections import Counter
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 import httpx
@@ -20,20 +21,27 @@ LASTLOOK = [sys.executable, "-m", "lastlook"]
 ENDLESS = {"model": "mlp", "hidden": [8], "patience": None, "max_epochs": 100_000, "seeds": [0, 1]}
 QUICK = {"model": "mlp", "hidden": [8], "max_epochs": 15}
 
-_table_seeds = count(1000)
+_tables_made = Counter()
 
 
 def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (outcome := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.03)
+        waited = time.monotonic() - started
+        assert waited < seconds, "gave up waiting"
+        # Asking less often as time passes leaves the cores to what is waited for.
+        time.sleep(min(0.02 + waited / 20, 0.2))
     return outcome
 
 
 def make_table(rows=300, task="classification", seed=None):
     """A learnable table. Without a seed, its rows are unlike those of any other that the tests make."""
-    random = np.random.default_rng(next(_table_seeds) if seed is None else seed)
+    if seed is None:
+        # By the test's name, so that it gets the same rows whichever tests ran before it.
+        test = os.environ.get("PYTEST_CURRENT_TEST", "")
+        _tables_made[test] += 1
+        seed = [zlib.crc32(test.encode()), _tables_made[test]]
+    random = np.random.default_rng(seed)
     x = random.normal(size=(rows, 3)).round(4)
     colour = random.choice(["red", "green", "blue"], rows)
     value = 2 * x[:, 0] - x[:, 1] + (colour == "red") + random.normal(size=rows)

@@ -131,7 +131,9 @@ def test_a_final_bundle_predicts_as_the_server_and_reproduces(api, tmp_path, tas
     assert matches, said
     assert "identical" in said and "Test rows" in said
 
-    written(altered(table, int(bundle.rows["test"][0]), a=7.5, b=7.5, colour="red"), file)
+    row = int(bundle.rows["test"][0])
+    other_target = table["y"].filter(table["y"] != table["y"][row])[0]
+    written(altered(table, row, y=other_target), file)
     matches, said = reproduced(path, file)
     assert not matches and "not the original" in said
     assert all(line.startswith("  test") for line in said.splitlines() if "DIFFERS" in line)
