@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/run.stamp
 	@exec $(BIN)/lastlook serve $(ARGS)
 
+# Two test processes fill two cores, so the libraries' own thread pools would only spin.
 test: lint browser
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .
