@@ -14,6 +14,7 @@ from threading import Event
 
 import httpx
 
+from lastlook.protocol.task import ACTIVE
 from lastlook.store.check import find_faults
 from lastlook.store.queue import MAX_CRASHES
 from tests.harness import ENDLESS, Server, as_file, make_table, wait_for
@@ -58,7 +59,7 @@ class User:
     def wait_for_end(self, path):
         def ended():
             found = self.send("GET", path).raise_for_status().json()
-            return found["status"] not in ("queued", "running") and found
+            return found["status"] not in ACTIVE and found
 
         return wait_for(ended, 600)
 

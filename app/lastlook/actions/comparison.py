@@ -10,12 +10,12 @@ from sqlalchemy.orm import Session
 from lastlook.actions import validation
 from lastlook.actions.lookups import find_baseline, find_experiment, find_run, find_scored_run
 from lastlook.actions.ranking import best_first, visible_runs
-from lastlook.actions.runs import ACTIVE
 from lastlook.actions.views import Comparison, RunView, Standing, Versus
-from lastlook.protocol.comparison import VERDICT_WORDS, lead_is_noise, verdict
+from lastlook.protocol.comparison import lead_is_noise, stands, verdict
 from lastlook.protocol.intervals import Estimate, difference
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.search import differing
+from lastlook.protocol.task import ACTIVE
 from lastlook.protocol.wording import show_estimate, show_number
 from lastlook.store.files import Files
 from lastlook.store.models import Run
@@ -43,7 +43,7 @@ def _versus(session: Session, files: Files, run: Run, other: Run) -> Versus:
     estimate = _difference(session, files, run, other)
     standing = verdict(metric, estimate)
     rival = "the baseline" if other.baseline else f"“{other.name}”"
-    message = f"“{run.name}” {'' if standing == 'tie' else 'is '}{VERDICT_WORDS[standing]} {rival}"
+    message = f"“{run.name}” {stands(standing)} {rival}"
     if estimate:
         message += f": the difference in validation {METRICS[metric].label} is {show_estimate(estimate)}"
     message += "."

@@ -3,8 +3,8 @@
 from sqlalchemy import delete, select, update
 
 from lastlook.actions.lookups import find_dataset, find_experiment
-from lastlook.actions.runs import ACTIVE
 from lastlook.errors import ConflictError
+from lastlook.protocol.task import ACTIVE
 from lastlook.store.backup import stored_files
 from lastlook.store.columns import now
 from lastlook.store.models import Artifact, Experiment, FinalPredictions, Fit, Job, Run, Segment

@@ -10,7 +10,7 @@ from lastlook.actions.lookups import find_experiment, find_final
 from lastlook.actions.requests import UnlockRequest
 from lastlook.actions.views import FinalView, LedgerEntry
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
-from lastlook.protocol.comparison import VERDICT_WORDS
+from lastlook.protocol.comparison import stands
 from lastlook.protocol.defaults import Candidate
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Plan
@@ -137,7 +137,7 @@ def _headline(session: Session, experiment: Experiment, final: Final) -> str:
         return f"{warning}“{name}” was scored, but its {METRICS[metric].label} is undefined on the test rows."
     headline = f"{warning}“{name}” has test {METRICS[metric].label} {show_estimate(estimate)}."
     if result.verdict:
-        standing = f"{'' if result.verdict == 'tie' else 'is '}{VERDICT_WORDS[result.verdict]}"
+        standing = stands(result.verdict)
         headline += (
             f" It {standing} the baseline: the difference is {show_estimate(result.differences[metric])}."
         )

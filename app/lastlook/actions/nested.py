@@ -19,6 +19,7 @@ from lastlook.errors import ConflictError
 from lastlook.protocol.defaults import Candidate
 from lastlook.protocol.folds import make_nested
 from lastlook.protocol.metrics import METRICS
+from lastlook.protocol.task import ACTIVE
 from lastlook.protocol.wording import show_number
 from lastlook.store.models import Experiment, Fit, Run, Search
 from lastlook.store.progress import overall_status
@@ -79,7 +80,7 @@ def view(session: Session, search: Search, run_ids: Sequence[int]) -> NestedView
             f"On rows that it never saw, this search's choice has {metric.label} {show_number(score, 4)}. "
             f"On the rows that chose it, it seemed to have {show_number(inner_score, 4)}.{floor}"
         )
-    elif status in runs.ACTIVE:
+    elif status in ACTIVE:
         message = "The search is being repeated inside each outer fold."
     elif status == "stopped":
         message = "Stopped before the end. Start it again to resume."

@@ -12,13 +12,11 @@ from lastlook.actions.views import RunForm, RunView
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.protocol.defaults import DEFAULT_SEEDS, Candidate, resolve
 from lastlook.protocol.settings import FAMILIES
-from lastlook.protocol.task import Family
+from lastlook.protocol.task import ACTIVE, Family
 from lastlook.store import progress
 from lastlook.store.models import Experiment, Run
 from lastlook.store.workspace import Workspace
 from lastlook.tables.samples import SAMPLES
-
-ACTIVE = ("queued", "running")
 
 
 def launch(workspace: Workspace, experiment_id: int, request: RunRequest) -> RunView:

@@ -19,8 +19,8 @@ from lastlook.client import Client, Experiment, Final, Run
 from lastlook.errors import LastlookError
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.settings import FAMILY_NAMES
+from lastlook.protocol.task import ACTIVE
 from lastlook.protocol.wording import show_estimate, show_number
-from lastlook.scripting.runs import ACTIVE
 
 POLL_SECONDS = 0.25
 WORKER_WAIT_SECONDS = 30

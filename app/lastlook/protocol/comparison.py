@@ -15,6 +15,11 @@ VERDICT_WORDS: dict[Verdict, str] = {
 }
 
 
+def stands(standing: Verdict) -> str:
+    """The verb of a sentence, such as "is ahead of"."""
+    return VERDICT_WORDS[standing] if standing == "tie" else f"is {VERDICT_WORDS[standing]}"
+
+
 def verdict(name: MetricName, difference: Estimate | None) -> Verdict:
     """Where the first side of a difference stands. Only an interval clear of zero breaks a tie."""
     if difference is None or difference.low is None or difference.high is None:

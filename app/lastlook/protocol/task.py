@@ -17,3 +17,4 @@ MetricName: TypeAlias = Literal["log_loss", "accuracy", "balanced_accuracy", "ro
 SplitMethod: TypeAlias = Literal["random", "ordered", "group", "time", "scaffold", "column"]
 MoleculeFeatures: TypeAlias = Literal["descriptors", "morgan"]
 Status: TypeAlias = Literal["queued", "running", "finished", "stopped", "failed"]
+ACTIVE: tuple[Status, ...] = ("queued", "running")

@@ -21,7 +21,7 @@ from lastlook.actions.views import (
     SplitView,
     Standing,
 )
-from lastlook.protocol.task import Family
+from lastlook.protocol.task import ACTIVE, Family
 from lastlook.scripting.connection import Handle, wait_until
 from lastlook.scripting.runs import Final, Run, Search, plot_curves, save
 from lastlook.tables.suggestions import Suggestions
@@ -91,7 +91,7 @@ class Experiment(ExperimentView, Handle):
 
     def wait(self, timeout: float | None = None) -> Self:
         """Until no run is queued or running."""
-        wait_until(lambda: not any(self._count(status) for status in ("queued", "running")), timeout)
+        wait_until(lambda: not any(self._count(status) for status in ACTIVE), timeout)
         return self.refresh()
 
     def _count(self, status: str) -> int:

@@ -19,13 +19,13 @@ from lastlook.actions.views import (
     SearchView,
 )
 from lastlook.errors import LastlookError
+from lastlook.protocol.task import ACTIVE
 from lastlook.scripting.connection import Connection, Handle, wait_until
 from lastlook.scripting.frames import Table, as_upload, read_predictions
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-ACTIVE = ("queued", "running")
 CURVE_POINTS = 2000
 
 

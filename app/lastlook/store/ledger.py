@@ -80,7 +80,7 @@ def _uses(files: Files, entry_file: str, other_file: str) -> tuple[int, int]:
     return int.from_bytes(np.packbits(developed)), int.from_bytes(np.packbits(tested))
 
 
-def freshness(session: Session, files: Files, entry_file: str, own_id: int | None = None) -> Freshness:
+def freshness(session: Session, files: Files, entry_file: str, own_id: int) -> Freshness:
     """What every other experiment, earlier or later, has done with an entry's test rows."""
     unlocked = set(session.scalars(select(Final.experiment_id).where(Final.stage != "withdrawn")))
     entries = select(Experiment.id, Experiment.name, Experiment.ledger_file).where(Experiment.id != own_id)

@@ -10,7 +10,7 @@ import numpy as np
 from sqlalchemy import Row, delete, insert, select, update
 from sqlalchemy.orm import Session
 
-from lastlook.protocol.task import Array, Status
+from lastlook.protocol.task import ACTIVE, Array, Status
 from lastlook.store.models import Artifact, ArtifactKind, Fit, Job, Run, Segment
 
 SERIES = ("train_loss", "val_loss", "batch_loss", "monitored")
@@ -134,6 +134,4 @@ def overall_status(statuses: Collection[Status]) -> Status:
     """Of runs launched together. They have failed only if every one has."""
     if len(distinct := set(statuses)) == 1:
         return distinct.pop()
-    return (
-        "running" if distinct & {"queued", "running"} else "stopped" if "stopped" in distinct else "finished"
-    )
+    return "running" if distinct & set(ACTIVE) else "stopped" if "stopped" in distinct else "finished"

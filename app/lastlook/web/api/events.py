@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from lastlook.actions import changes, curves, runs
 from lastlook.actions.requests import Id
 from lastlook.actions.views import RunView
+from lastlook.protocol.task import ACTIVE
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Points, RunIds, Space
 from lastlook.web.hub import Hub, Watcher
@@ -70,7 +71,7 @@ def _progress(
     """The changed runs as JSON, whether any is still under way, the epochs past a cursor, and the new one."""
     # The runs are read first, so that a run seen to have ended has all its epochs sent.
     views = runs.get_many(workspace, changed)
-    active = any(view.status in runs.ACTIVE for view in views)
+    active = any(view.status in ACTIVE for view in views)
     return _RUN_LIST.dump_json(views).decode(), active, *curves.since(workspace, watched, cursor, points)
 
 

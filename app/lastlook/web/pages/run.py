@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from lastlook.actions import comparison, experiments, runs, validation
 from lastlook.actions.requests import Id, Seed, Threshold
+from lastlook.protocol.task import ACTIVE
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.launch import settings_fields
 from lastlook.web.rendering import render
@@ -23,7 +24,7 @@ def run_page(
         "run.html",
         experiment=experiment,
         run=run,
-        active=run.status in runs.ACTIVE,
+        active=run.status in ACTIVE,
         baseline=compared.baseline,
         versus=next(iter(compared.versus), None),
         checked=None if run.score is None else validation.diagnostics(workspace, id, seed, threshold),

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from lastlook.actions import comparison, experiments, runs, searches
 from lastlook.actions.requests import Id, NestedRequest, RunQuery
+from lastlook.protocol.task import ACTIVE
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import fields_of
 from lastlook.web.pages.run_table import run_table
@@ -23,7 +24,7 @@ def search_page(request: Request, workspace: Space, id: Id, query: Annotated[Run
         "search.html",
         experiment=experiments.get(workspace, search.experiment_id),
         search=search,
-        active=search.status in runs.ACTIVE,
+        active=search.status in ACTIVE,
         standing=comparison.standing(workspace, search.experiment_id),
         table=run_table(workspace, search.experiment_id, query.model_copy(update={"search_id": id})),
         winners={run.id: run.name for run in runs.get_many(workspace, winners)},
