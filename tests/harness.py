@@ -17,9 +17,9 @@ import polars as pl
 import psutil
 
 LASTLOOK = [sys.executable, "-m", "lastlook"]
-# Long enough to be caught while it trains.
-ENDLESS = {"model": "mlp", "hidden": [8], "patience": None, "max_epochs": 100_000, "seeds": [0, 1]}
 QUICK = {"model": "mlp", "hidden": [8], "max_epochs": 15}
+# Three million steps on the usual table: no core ends them within a test's time limit.
+ENDLESS = QUICK | {"batch_size": 6, "patience": None, "max_epochs": 100_000, "seeds": [0, 1]}
 
 _tables_made = Counter()
 

@@ -1,15 +1,20 @@
 """Neither slicing nor stacking changes one bit of a result."""
 
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lastlook.protocol.settings import BoostingSettings, NetworkSettings
 from lastlook_worker.engine import Fit, advance, dump_state
+from lastlook_worker.engine.rounding import stacks_round_alike
 from tests.engine.support import assert_identical, finish, make_rows, through_checkpoint
 
 SLICED = {
@@ -62,6 +67,22 @@ def test_neighbours_change_nothing(classes, width, val, **shared):
     ]
     for fit, stacked in zip(fits, finish(fits), strict=True):
         assert_identical(finish([fit])[0], stacked)
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="torch has no MKL here")
+def test_with_mkl_fits_do_share_stacks():
+    assert stacks_round_alike()
+
+
+def test_neighbours_change_nothing_where_mkl_is_not_strict():
+    """As on a cluster's worker that multiplied matrices before it met Lastlook."""
+    script = (
+        "import torch; torch.set_num_threads(1); torch.ones(64, 64) @ torch.ones(64, 64); "
+        "import tests.conftest, tests.engine.test_invariance as it; it.test_neighbours_change_nothing()"
+    )
+    env = {name: value for name, value in os.environ.items() if name != "MKL_CBWR"}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_fits_at_different_points_can_share_a_call():

@@ -10,6 +10,8 @@ from lastlook.store.models import Job
 from tests.harness import ENDLESS, QUICK, make_table, wait_for
 from tests.reliability.rig import epochs, in_small_steps
 
+LONG_BOOSTING = {"model": "boosting", "max_epochs": 10_000, "patience": None}
+
 
 def test_a_very_long_epoch_shows_progress_and_stops_before_its_end(rig, api):
     rig.add_worker()
@@ -40,10 +42,15 @@ def test_a_diverging_fit_leaves_its_stack_unharmed(rig, api):
     assert rig.outcome(sound) == rig.outcome(alone["id"])
 
 
+def paced(fits, seconds):
+    """Slow enough that 10,000 rounds outlast a test's time limit, however fast the machine."""
+    time.sleep(0.02)
+    return in_small_steps(fits, seconds)
+
+
 def test_a_short_run_behind_long_ones_gets_its_turn(rig, api, experiment):
-    rig.add_worker()
-    boosting = {"model": "boosting", "max_epochs": 10_000, "patience": None}
-    long = [api.launch(experiment, **settings) for settings in (ENDLESS, boosting, ENDLESS)]
+    rig.add_worker(paced)
+    long = [api.launch(experiment, **settings) for settings in (ENDLESS, LONG_BOOSTING, ENDLESS)]
     wait_for(lambda: all(epochs(api, run) for run in long))
     assert api.train(experiment)["status"] == "finished"
     assert {api.read(f"/runs/{run['id']}")["status"] for run in long} == {"running"}
@@ -53,13 +60,12 @@ def slow_to_resume(fits, seconds):
     """As boosting is on a large table."""
     if fits[0].state and not fits[0].state.derived:
         time.sleep(0.5)
-    return in_small_steps(fits, seconds)
+    return paced(fits, seconds)
 
 
 def test_a_run_that_is_slow_to_resume_still_makes_progress_in_each_turn(rig, api, experiment):
-    settings = {"model": "boosting", "max_epochs": 10_000, "patience": None}
-    runs = [api.launch(experiment, **settings) for _ in range(2)]
-    rig.add_worker()
+    runs = [api.launch(experiment, **LONG_BOOSTING) for _ in range(2)]
+    rig.add_worker(paced)
     wait_for(lambda: all(epochs(api, run) for run in runs))
     rig.kill_workers()
     # Far behind, the first is owed the worker as soon as the second has had one slice.

@@ -17,6 +17,7 @@ from lastlook_worker.engine.dense import to_weights
 from lastlook_worker.engine.devices import choose_device
 from lastlook_worker.engine.fits import Record
 from lastlook_worker.engine.outputs import row_losses
+from lastlook_worker.engine.rounding import stacks_round_alike
 from lastlook_worker.engine.stack import Stack
 
 TRAIN, VAL, BATCH = range(3)
@@ -24,6 +25,8 @@ TRAIN, VAL, BATCH = range(3)
 
 def lockstep_key(record: Record) -> Hashable:
     """Fits with equal keys do the same work next, and can share it without changing any result."""
+    if not stacks_round_alike():
+        return record
     schedule = Schedule.of(_settings(record), record.fit.rows)
     if 1 in (*schedule.sizes[:-1], schedule.piece_rows, len(record.fit.rows.y_val)):
         return record  # A matrix times a vector is rounded one way alone and another way in a stack.
