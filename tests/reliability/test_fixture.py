@@ -1,12 +1,15 @@
-"""Workspaces of every released format still open whole."""
+"""Workspaces and bundles of every released format still open whole."""
 
 import json
 import shutil
 
+import polars as pl
 import pytest
 
+from lastlook import bundle_file
 from lastlook.store.check import find_faults
 from lastlook.store.upgrade import known_formats
+from lastlook_worker import offline
 from tests.reliability.make_fixture import FIXTURES
 from tests.reliability.rig import Rig
 
@@ -51,3 +54,17 @@ def test_a_released_workspace_opens_whole(tmp_path, format):
         assert after["epoch"] == list(range(1, run["settings"]["max_epochs"] + 1))
         assert after["val_loss"][: len(before["epoch"])] == before["val_loss"]
         assert after["train_loss"][-1] < before["train_loss"][-1]
+
+
+@pytest.mark.parametrize(
+    "released", sorted(FIXTURES.with_name("bundles").glob("*.zip")), ids=lambda it: it.stem
+)
+def test_released_bundles_predict_as_they_did(tmp_path, released):
+    """Each archive holds new rows, and final bundles with what their release predicted for those."""
+    shutil.unpack_archive(released, tmp_path)
+    bundles = list(tmp_path.glob("*.zip"))
+    assert bundles
+    for path in bundles:
+        predicted = pl.read_csv(offline.predict_csv(bundle_file.load(path), tmp_path / "rows.csv"))
+        recorded = pl.read_csv(path.with_suffix(".csv")).to_dicts()
+        assert predicted.to_dicts() == [pytest.approx(row, abs=1e-9) for row in recorded]
