@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 from lastlook.client import Client, Experiment
 from lastlook.store.workspace import Workspace
 from lastlook_worker import cluster
-from tests.dask_cluster import DaskCluster
-from tests.harness import Server, make_table, wait_for
+from testbed.dask_cluster import DaskCluster
+from testbed.server import Server, make_table, wait_for
 
 WORKERS = 2
 ROWS = 5000

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from tests.harness import Server, wait_for
+from testbed.server import Server, wait_for
 
 TABLES = {
     "100,000 × 50": (100_000, 50, False),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lastlook.tables.samples import SAMPLES
-from tests.harness import Api, wait_for
+from testbed.server import Api, wait_for
 
 CANCER = SAMPLES["breast_cancer"]
 NETWORK = {name: value for name, value in CANCER.run.items() if name not in ("model", "seeds", "name")}

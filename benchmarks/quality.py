@@ -24,11 +24,11 @@ from lastlook.protocol.metrics import score
 from lastlook.protocol.settings import number_bins
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array, Family
-from lastlook.tables.design import design_experiment
+from lastlook.tables.design.designer import design_experiment
 from lastlook_worker import engine
 from lastlook_worker.models import Model, predict
 from lastlook_worker.preparation import Labelled, Prepared, prepare
-from tests.harness import Server
+from testbed.server import Server
 
 SPLITS = range(5)
 COLUMNS = {
@@ -59,7 +59,7 @@ class Outcome(NamedTuple):
 
 def train(candidate: Candidate, prepared: Prepared) -> Run:
     started, settings = time.process_time(), candidate.settings
-    fits = [engine.Fit(settings, seed, prepared.rows, candidate.fixed_epochs) for seed in candidate.seeds]
+    fits = [engine.FitTask(settings, seed, prepared.rows, candidate.fixed_epochs) for seed in candidate.seeds]
     ended = engine.advance(fits, seconds=1e9, device="cpu")
     models = [Model(settings, prepared.preprocessing, each.state.kept) for each in ended]
     return Run(candidate, models, [each.best_epoch or 0 for each in ended], time.process_time() - started)

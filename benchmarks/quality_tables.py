@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.metrics import score
 from lastlook.protocol.task import Array, Kind, SplitMethod, Task
-from lastlook.tables.options import ReadOptions
-from lastlook.tables.reading import read_table
+from lastlook.tables.read.options import ReadOptions
+from lastlook.tables.read.reader import read_table
 from lastlook.tables.samples import SAMPLES
 from lastlook_worker.preparation import Labelled, prepare
 

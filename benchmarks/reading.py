@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from lastlook.tables.reading import read_table
+from lastlook.tables.read.reader import read_table
 
 COLUMNS = 50
 

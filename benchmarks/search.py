@@ -22,11 +22,11 @@ import psutil
 import torch
 
 from benchmarks import product
-from benchmarks.plain import plain_fit
 from lastlook.protocol.settings import NetworkSettings
 from lastlook.supervisor import default_worker_count
 from lastlook_worker.engine import Rows
-from tests.harness import Api, Server
+from testbed.plain_loop import plain_fit
+from testbed.server import Api, Server
 
 TURNS = 5
 SHORT_RUNS = 20

@@ -20,9 +20,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.plain import plain_fit
 from lastlook.protocol.settings import NetworkSettings
-from lastlook_worker.engine import Fit, Rows, advance, dump_state
+from lastlook_worker.engine import FitTask, Rows, advance, dump_state
+from testbed.plain_loop import plain_fit
 
 SLICE_SECONDS = 0.08
 TURNS = 5
@@ -70,7 +70,7 @@ def lastlook(case: Case, rows: Rows, count: int) -> None:
     for index in range(count):
         scale = 1 + index // 3
         settings = case.settings(learning_rate=0.003 / scale, weight_decay=0.01 * scale, dropout=0.1 * scale)
-        fits.append(Fit(settings, index % 3, rows))
+        fits.append(FitTask(settings, index % 3, rows))
     while fits:
         progress = advance(fits, SLICE_SECONDS, "cpu")
         for fit, each in zip(fits, progress, strict=True):

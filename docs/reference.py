@@ -9,12 +9,12 @@ import click
 from pydantic import BaseModel
 
 from lastlook import cli
-from lastlook.actions import requests
 from lastlook.protocol.experiment import SplitSpec
-from lastlook.protocol.search import SearchSpace
 from lastlook.protocol.settings import FAMILIES, FAMILY_NAMES
+from lastlook.schemas import requests
+from lastlook.schemas.search import SearchSpace
 from lastlook.store.workspace import Workspace
-from lastlook.tables.options import ReadOptions
+from lastlook.tables.read.options import ReadOptions
 from lastlook.web.app import create_app
 
 DOCS = Path(__file__).parent

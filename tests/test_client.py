@@ -14,9 +14,9 @@ import pytest
 from lastlook import client as module
 from lastlook.client import Client, LastlookError
 from lastlook.errors import ConflictError, NotFoundError, UnavailableError
-from lastlook.tables.options import AmbiguousError
+from lastlook.tables.read.options import AmbiguousError
+from testbed.server import ENDLESS, QUICK, Server, make_table, wait_for
 from tests.docs import ROOT, examples
-from tests.harness import ENDLESS, QUICK, Server, make_table, wait_for
 
 TOKEN = "a token for the docs"
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from lastlook.client import Client
-from tests.dask_cluster import DaskCluster
-from tests.harness import LASTLOOK, Server, make_table, wait_for
+from testbed.dask_cluster import DaskCluster
+from testbed.server import LASTLOOK, Server, make_table, wait_for
 
 distributed = pytest.importorskip("distributed")
 

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from lastlook.client import Client, LastlookError
+from testbed.server import QUICK, make_table, wait_for
 from tests.docs import ROOT
-from tests.harness import QUICK, make_table, wait_for
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 TOKEN = "from the environment"

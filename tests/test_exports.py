@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 from safetensors.numpy import load, save
 
-from lastlook import bundle_file
 from lastlook.errors import LastlookError
-from lastlook.tables.reading import read_table
+from lastlook.export import bundle_file
+from lastlook.tables.read.reader import read_table
 from lastlook_worker import offline
 from lastlook_worker.reproduction import reproduce
-from tests.harness import ENDLESS, LASTLOOK, QUICK, as_file, make_table, wait_for
+from testbed.server import ENDLESS, LASTLOOK, QUICK, as_file, make_table, wait_for
 from tests.onnx_support import run_onnx
 
 BOOSTING = {"model": "boosting", "max_epochs": 12}

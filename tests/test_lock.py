@@ -15,7 +15,7 @@ from fastapi.routing import iter_route_contexts
 
 from lastlook.store.workspace import Workspace
 from lastlook.web.app import create_app
-from tests.harness import QUICK, Server, as_file, make_table, wait_for
+from testbed.server import QUICK, Server, as_file, make_table, wait_for
 
 ROWS, TEST_ROWS = 200, 40
 SEARCH = {"settings": {"hidden": [4], "max_epochs": 3}, "grid": {"dropout": [0, 0.2]}, "seeds": 1}

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.harness import Server
+from testbed.server import Server
 
 CHECKOUT = Path(__file__).parents[1]
 

@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lastlook.actions.report_methods import methods
-from lastlook.actions.report_views import Report
 from lastlook.protocol.experiment import SplitSpec
+from lastlook.protocol.formatting import show_estimate
 from lastlook.protocol.settings import FAMILIES
-from lastlook.protocol.wording import show_estimate
-from lastlook.web.report import as_html
-from lastlook.web.svg import Axis, Chart
-from tests.harness import QUICK, as_file, make_table, wait_for
+from lastlook.report.html import as_html
+from lastlook.report.methods import methods
+from lastlook.report.svg import Axis, Chart
+from lastlook.schemas.report import Report
+from testbed.server import QUICK, as_file, make_table, wait_for
 
 MARKUP = "<script>alert(1)</script>\"'><img src=//example.invalid/x>"
 

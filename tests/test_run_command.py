@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from lastlook.cli import main
 from lastlook.client import Client
-from tests.harness import ENDLESS, LASTLOOK, QUICK, make_table
+from testbed.server import ENDLESS, LASTLOOK, QUICK, make_table
 
 HEAD = '[data]\nfile = "table.csv"\n[experiment]\nname = "From a file"\ntarget = "y"\n'
 NETWORK = '[[runs]]\nmodel = "mlp"\nhidden = [8]\nmax_epochs = 10\nseeds = 1\n'

@@ -1,7 +1,8 @@
-"""What this machine, or the container on it, has to give."""
+"""What this machine, or the container on it, has to give, and which names are its own."""
 
 import os
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 import psutil
@@ -19,3 +20,10 @@ def memory() -> int:
     with suppress(OSError, ValueError):
         return min(total, int(CONTAINER_MEMORY.read_text()))
     return total
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -17,14 +17,14 @@ import filelock
 import uvicorn
 from sqlalchemy import delete
 
-from lastlook.actions.deletion import remove_deleted_files
+from lastlook.actions.data.deletion import remove_deleted_files
 from lastlook.errors import ConflictError, LastlookError
+from lastlook.machine import is_loopback
 from lastlook.store.models import Job
 from lastlook.store.upgrade import upgrade
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.supervisor import supervised_workers
 from lastlook.web.app import create_app
-from lastlook.web.guards import is_loopback
 
 GRACE_SECONDS = 1.0
 

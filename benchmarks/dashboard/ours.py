@@ -10,8 +10,8 @@ from playwright.sync_api import Page
 
 from benchmarks import product
 from benchmarks.dashboard.contender import Contender, View, delays, running
-from lastlook.protocol.search import MAX_SEARCH_RUNS
-from tests.harness import LASTLOOK, Api
+from lastlook.schemas.search import MAX_SEARCH_RUNS
+from testbed.server import LASTLOOK, Api
 
 WORKERS = 2
 LIVE_SECONDS = 12

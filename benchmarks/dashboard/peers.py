@@ -11,7 +11,7 @@ import httpx
 from playwright.sync_api import Page, Response
 
 from benchmarks.dashboard.contender import Contender, Sizes, View, delays, running
-from tests.harness import wait_for
+from testbed.server import wait_for
 
 ENVIRONMENT = Path(__file__).parents[2] / ".venv-peers"
 BIN = ENVIRONMENT / "bin"

@@ -5,7 +5,7 @@ import io
 import polars as pl
 import pytest
 
-from tests.harness import QUICK, make_table, wait_for
+from testbed.server import QUICK, make_table, wait_for
 
 SMALL = {"hidden": [8], "max_epochs": 10}
 

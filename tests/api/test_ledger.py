@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.harness import ENDLESS, make_table
+from testbed.server import ENDLESS, make_table
 
 
 def lock(api, experiment):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.harness import ENDLESS, QUICK, make_table, wait_for
+from testbed.server import ENDLESS, QUICK, make_table, wait_for
 
 
 @pytest.fixture(scope="module")

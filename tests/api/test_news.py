@@ -7,7 +7,7 @@ import pytest
 from lastlook.actions import changes
 from lastlook.store.workspace import Workspace
 from lastlook.web import hub
-from tests.harness import ENDLESS, wait_for
+from testbed.server import ENDLESS, wait_for
 
 
 @pytest.fixture

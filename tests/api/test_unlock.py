@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.harness import QUICK, make_table
+from testbed.server import QUICK, make_table
 
 
 def final_path(experiment):

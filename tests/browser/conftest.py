@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import Server
+from testbed.server import Server
 
 PATIENCE_MS = 60_000
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.harness import as_file
+from testbed.server import as_file
 
 _TRACES = "document.querySelector('#curves .js-plotly-plot')?.data ?? []"
 

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from testbed.server import ENDLESS, QUICK, Server, make_table, wait_for
 from tests.browser.steps import arrive, choose_file, create_experiment, fill, follow, press, trace
-from tests.harness import ENDLESS, QUICK, Server, make_table, wait_for
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 NGINX_CONFIGURATION = """

@@ -5,8 +5,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from testbed.server import QUICK, make_table
 from tests.browser.steps import charts_drawn, press
-from tests.harness import QUICK, make_table
 
 MARKUP = "<a href='/x'>x</a><img src=x>\"&lt;"
 LONG = "wide" * 20

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from testbed.server import make_table
 from tests.browser.steps import (
     arrive,
     choose_file,
@@ -17,7 +18,6 @@ from tests.browser.steps import (
     unlock,
     upload,
 )
-from tests.harness import make_table
 
 
 def test_from_an_upload_to_the_final_result(page, api, expected_errors):

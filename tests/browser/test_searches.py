@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from testbed.server import QUICK
 from tests.browser.steps import arrive, fill, follow, press, trace, traces
-from tests.harness import QUICK
 
 
 def test_four_settings_and_three_seeds_are_twelve_live_curves(page, api):

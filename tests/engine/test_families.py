@@ -13,7 +13,7 @@ from lastlook.errors import LastlookError
 from lastlook.protocol.metrics import score
 from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings
 from lastlook.protocol.stacks import checkpoint_bytes, stack_key, stack_size
-from lastlook_worker.engine import Fit, advance, dump_state, kept_weights, predict
+from lastlook_worker.engine import FitTask, advance, dump_state, kept_weights, predict
 from tests.engine.support import finish, make_rows, through_checkpoint
 
 NETWORK = NetworkSettings(hidden=[16], activation="silu", learning_rate=0.05, patience=3)
@@ -24,7 +24,7 @@ tasks = pytest.mark.parametrize("classes", [0, 2, 4])
 
 
 def trained(settings, rows, **options):
-    return finish([Fit(settings, 0, rows, **options)], carry=through_checkpoint)[0]
+    return finish([FitTask(settings, 0, rows, **options)], carry=through_checkpoint)[0]
 
 
 def losses(settings, weights, rows):
@@ -49,7 +49,7 @@ def test_restored_weights_reproduce_the_kept_epochs_losses(settings, classes):
 
 @pytest.mark.parametrize("settings", [NETWORK, BOOSTING], ids=lambda each: each.model)
 def test_the_kept_model_is_ready_at_any_pause(settings):
-    fit, curve = Fit(settings, 0, make_rows(3)), []
+    fit, curve = FitTask(settings, 0, make_rows(3)), []
     while not (progress := advance([fit], 0)[0]).ending:
         fit.state = progress.state
         curve.extend(progress.curve)
@@ -214,7 +214,7 @@ def test_malformed_weights_are_refused(settings, name, damage):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_without_a_gpu_auto_means_cpu_and_cuda_is_refused():
-    fits = [Fit(NetworkSettings(hidden=[512, 512]), 0, make_rows(2))]
+    fits = [FitTask(NetworkSettings(hidden=[512, 512]), 0, make_rows(2))]
     assert advance(fits, 0)[0].device == "cpu"
     with pytest.raises(LastlookError, match="no GPU"):
         advance(fits, 0, "cuda")

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lastlook.protocol.settings import BoostingSettings, NetworkSettings
-from lastlook_worker.engine import Fit, advance, dump_state
-from lastlook_worker.engine.rounding import stacks_round_alike
+from lastlook_worker.engine import FitTask, advance, dump_state
+from lastlook_worker.engine.network.rounding import stacks_round_alike
 from tests.engine.support import assert_identical, finish, make_rows, through_checkpoint
 
 SLICED = {
@@ -34,7 +34,7 @@ SLICED = {
 @pytest.mark.parametrize("case", SLICED)
 def test_slicing_changes_nothing(case, carry):
     settings, shape = SLICED[case]
-    fits = [Fit(settings, seed, make_rows(*shape)) for seed in (0, 1)]
+    fits = [FitTask(settings, seed, make_rows(*shape)) for seed in (0, 1)]
     for whole, sliced in zip(finish(fits), finish(fits, 0, carry), strict=True):
         assert sliced.slices > whole.slices == 1
         assert_identical(whole, sliced)
@@ -54,7 +54,7 @@ def test_neighbours_change_nothing(classes, width, val, **shared):
     folds = [make_rows(classes, 76, val, width), make_rows(classes, 77, val + 1, width, seed=1)]
     folds.append(make_rows(classes, 40, val, width + 1))
     fits = [
-        Fit(NetworkSettings(**shared, **own), seed, folds[fold])
+        FitTask(NetworkSettings(**shared, **own), seed, folds[fold])
         for seed, (fold, own) in enumerate(
             [
                 (0, {"max_epochs": 3}),
@@ -86,7 +86,7 @@ def test_neighbours_change_nothing_where_mkl_is_not_strict():
 
 
 def test_fits_at_different_points_can_share_a_call():
-    fits = [Fit(NetworkSettings(max_epochs=3), seed, make_rows(2)) for seed in (0, 1)]
+    fits = [FitTask(NetworkSettings(max_epochs=3), seed, make_rows(2)) for seed in (0, 1)]
     ahead = replace(fits[0], state=advance(fits[:1], 0)[0].state)
     for undisturbed, mixed in zip(finish(fits), finish([ahead, fits[1]]), strict=True):
         assert_identical(undisturbed, mixed)
@@ -95,8 +95,8 @@ def test_fits_at_different_points_can_share_a_call():
 @pytest.mark.parametrize("optimizer", ["adamw", "rmsprop", "sgd"])
 def test_a_fit_that_diverges_at_once_has_no_model_and_harms_no_neighbour(optimizer):
     rows = make_rows(0, train=400)
-    sound = Fit(NetworkSettings(optimizer=optimizer, max_epochs=4), 0, rows)
-    wild = Fit(NetworkSettings(optimizer=optimizer, learning_rate=1e6), 1, rows)
+    sound = FitTask(NetworkSettings(optimizer=optimizer, max_epochs=4), 0, rows)
+    wild = FitTask(NetworkSettings(optimizer=optimizer, learning_rate=1e6), 1, rows)
     diverged, neighbour, _ = finish([wild, sound, wild])
     assert (diverged.last.ending, diverged.last.best_epoch, diverged.weights) == ("diverged", None, None)
     assert_identical(neighbour, finish([sound])[0])
@@ -105,7 +105,7 @@ def test_a_fit_that_diverges_at_once_has_no_model_and_harms_no_neighbour(optimiz
 @pytest.mark.parametrize("case", ["network", "boosting"])
 def test_a_slice_can_be_repeated_anywhere(case):
     settings, shape = SLICED[case]
-    fit = Fit(settings, 0, make_rows(*shape))
+    fit = FitTask(settings, 0, make_rows(*shape))
     for _ in range(4):
         fit.state = advance([fit], 0)[0].state
     before = dump_state(fit.state)

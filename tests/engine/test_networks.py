@@ -7,13 +7,13 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.plain import plain_fit, plain_loss, plain_network
 from lastlook.protocol.settings import NetworkSettings
-from lastlook_worker.engine import Fit, Rows, advance, kept_weights, predict
-from lastlook_worker.engine.batches import Feeder, Schedule, Stream
+from lastlook_worker.engine import FitTask, Rows, advance, kept_weights, predict
 from lastlook_worker.engine.dense import dense_outputs, to_weights
-from lastlook_worker.engine.networks import initial_memory
+from lastlook_worker.engine.network.batches import Feeder, Schedule, Stream
+from lastlook_worker.engine.network.trainer import initial_memory
 from lastlook_worker.engine.outputs import mean_loss
+from testbed.plain_loop import plain_fit, plain_loss, plain_network
 from tests.engine.support import finish, make_rows
 
 OPTIMISERS = {
@@ -102,7 +102,10 @@ def test_a_mixed_stack_matches_autograd(classes, activation, optimizer):
     first = NetworkSettings(**shared, learning_rate=0.02, weight_decay=0.5, dropout=0.3)
     second = NetworkSettings(**shared, dropout=0, class_weights="balanced" if classes else "none")
     assert_matches_autograd(
-        [Fit(first, 1, make_rows(classes), 3), Fit(second, 2, make_rows(classes, train=69, seed=1), 3)]
+        [
+            FitTask(first, 1, make_rows(classes), 3),
+            FitTask(second, 2, make_rows(classes, train=69, seed=1), 3),
+        ]
     )
 
 
@@ -118,7 +121,7 @@ def test_a_mixed_stack_matches_autograd(classes, activation, optimizer):
     ids=["no hidden layer", "ones", "one batch", "several blocks", "batches in pieces"],
 )
 def test_unusual_shapes_match_autograd(settings, shape):
-    assert_matches_autograd([Fit(NetworkSettings(**settings), 3, make_rows(3, **shape), 2)])
+    assert_matches_autograd([FitTask(NetworkSettings(**settings), 3, make_rows(3, **shape), 2)])
 
 
 @pytest.mark.parametrize(("batch_size", "train"), [(8, 70), (1100, 2500)], ids=["batches", "pieces"])
@@ -126,11 +129,13 @@ def test_unusual_shapes_match_autograd(settings, shape):
 def test_the_average_of_the_weights_is_measured_and_kept(averaging, batch_size, train):
     plain = NetworkSettings(hidden=[9], learning_rate=0.02, batch_size=batch_size)
     averaged, rows = plain.model_copy(update={"averaging": averaging}), make_rows(3, train)
-    assert_matches_autograd([Fit(averaged, 0, rows, 3), Fit(plain, 0, rows, 3), Fit(averaged, 1, rows, 3)])
+    assert_matches_autograd(
+        [FitTask(averaged, 0, rows, 3), FitTask(plain, 0, rows, 3), FitTask(averaged, 1, rows, 3)]
+    )
 
 
 def test_masks_drop_the_asked_share_and_are_fresh_each_epoch():
-    fit = Fit(NetworkSettings(hidden=[64], dropout=0.25), 0, make_rows(2, train=2000))
+    fit = FitTask(NetworkSettings(hidden=[64], dropout=0.25), 0, make_rows(2, train=2000))
     (first,), (second,) = dropout_masks(fit, 1), dropout_masks(fit, 2)
     assert first.unique().tolist() == pytest.approx([0, 4 / 3])
     assert (first == 0).float().mean() == pytest.approx(0.25, abs=0.005)
@@ -160,7 +165,7 @@ def test_reference_plain_loop(cancer):
 
 
 def test_reference_mean_of_twenty_seeds(cancer):
-    results = finish([Fit(CANCER, seed, cancer[0]) for seed in range(20)])
+    results = finish([FitTask(CANCER, seed, cancer[0]) for seed in range(20)])
     losses = np.array([each.curve[each.last.best_epoch - 1, 1] for each in results])
     # Three standard errors of the difference between two means of twenty.
     assert losses.mean() == pytest.approx(0.0720, abs=3 * 0.0047 * math.sqrt(2 / 20))
@@ -182,7 +187,7 @@ def test_reference_noise_is_memorised():
         patience=None,
         max_epochs=100,
     )
-    results = finish([Fit(settings, seed, rows) for seed in range(8)])
+    results = finish([FitTask(settings, seed, rows) for seed in range(8)])
     train, val = np.median([each.curve[-1, :2] for each in results], axis=0)
     assert 1.29 <= train <= 1.33
     assert 1.41 <= val <= 1.49
@@ -192,14 +197,14 @@ def test_reference_noise_is_memorised():
 def test_a_diverging_fit_keeps_its_last_good_weights():
     settings = NetworkSettings(hidden=[], learning_rate=1, weight_decay=100, dropout=0, patience=None)
     rows = make_rows(0)
-    (result,) = finish([Fit(settings, 0, rows)])
+    (result,) = finish([FitTask(settings, 0, rows)])
     assert (result.last.ending, result.last.best_epoch) == ("diverged", 1)
     assert not np.isfinite(result.curve[-1, 0])
     assert np.isfinite(predict(settings, result.weights, rows.x_val)).all()
 
 
 def test_a_long_epoch_pauses_and_shows_progress():
-    fit = Fit(NetworkSettings(hidden=[256], monitor="roc_auc"), 0, make_rows(2, train=4000, val=1100))
+    fit = FitTask(NetworkSettings(hidden=[256], monitor="roc_auc"), 0, make_rows(2, train=4000, val=1100))
     shares = []
     while not (progress := advance([fit], 0)[0]).epochs_run:
         assert kept_weights(progress.state) is None

@@ -8,7 +8,7 @@ from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.settings import FAMILIES, NetworkSettings
 from lastlook.protocol.stacks import checkpoint_bytes, memory_needed
 from lastlook.tables.samples import SAMPLES
-from lastlook_worker.engine import Fit, Rows, advance, dump_state, predict
+from lastlook_worker.engine import FitTask, Rows, advance, dump_state, predict
 
 SHAPES = [
     Shape(rows, width, classes)
@@ -49,7 +49,7 @@ def test_the_estimates_count_the_ramps(width):
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(3000, width)), orient="row")
     settings = NetworkSettings(hidden=[16], bins=32, averaging=0.2, batch_size=1024)
     x = Preprocessing.fit(frame, settings.bins).transform(frame)
-    fit = Fit(settings, 0, Rows(x, x[:, 0], x[:9], x[:9, 0], 0))
+    fit = FitTask(settings, 0, Rows(x, x[:, 0], x[:9], x[:9, 0], 0))
     while not (fit.state and fit.state.kept):
         fit.state = advance([fit], 0)[0].state
     assert len(dump_state(fit.state)) < checkpoint_bytes(settings, width, 1)
@@ -64,7 +64,7 @@ def test_the_default_network_follows_sharp_bends_that_scikit_learn_s_misses():
     y = np.sin(30 * values[:, 0]) + (values[:, 1] > 0.5) + random.normal(0, 0.1, len(values))
     frame, settings = pl.DataFrame(values, orient="row"), resolve("mlp", {}, Shape(2000, 3, 0))
     x, plain = (Preprocessing.fit(frame[:2000], bins).transform(frame) for bins in (settings.bins, 0))
-    (ended,) = advance([Fit(settings, 0, Rows(x[:2000], y[:2000], x[2000:2500], y[2000:2500], 0))], 600)
+    (ended,) = advance([FitTask(settings, 0, Rows(x[:2000], y[:2000], x[2000:2500], y[2000:2500], 0))], 600)
     ours = predict(settings, ended.state.kept, x[2500:])
     theirs = (
         MLPRegressor(early_stopping=True, random_state=0).fit(plain[:2500], y[:2500]).predict(plain[2500:])

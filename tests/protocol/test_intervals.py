@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from benchmarks.coverage import CASES, Case, coverage, draw, truths
 from lastlook.protocol.influence import influence
 from lastlook.protocol.intervals import difference, estimates, resampling_units
 from lastlook.protocol.metrics import METRICS, score, scores
+from testbed.coverage import CASES, Case, coverage, draw, truths
 
 
 def sample(task, rows=114, noises=(1.0,), **options):

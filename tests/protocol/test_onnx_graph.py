@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 
 from lastlook.errors import LastlookError
+from lastlook.export.onnx_model import to_onnx
+from lastlook.export.prediction_table import prediction_table
 from lastlook.protocol.experiment import Schema, SplitSpec
-from lastlook.protocol.onnx_graph import to_onnx
 from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, number_bins
-from lastlook.tables.features import feature_frame
-from lastlook.tables.predictions import prediction_table
+from lastlook.tables.design.features import feature_frame
 from lastlook_worker import engine, models
 from lastlook_worker.preparation import Labelled, prepare
 from tests.onnx_support import run_onnx
@@ -86,7 +86,7 @@ def train(schema, settings, frame, seed=0, fold=0):
     chooses = numbers % 4 == fold
     development = Labelled.of(numbers, frame, schema)
     prepared = prepare(development, numbers[~chooses], numbers[chooses], schema, number_bins(settings))
-    (progress,) = engine.advance([engine.Fit(settings, seed, prepared.rows)], 600, "cpu")
+    (progress,) = engine.advance([engine.FitTask(settings, seed, prepared.rows)], 600, "cpu")
     return models.Model(settings, prepared.preprocessing, engine.kept_weights(progress.state))
 
 

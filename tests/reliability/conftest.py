@@ -1,6 +1,6 @@
 import pytest
 
-from tests.reliability.rig import Rig
+from testbed.rig import Rig
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from lastlook.store.backup import back_up
 from lastlook.store.upgrade import known_formats
-from tests.harness import QUICK, make_table
-from tests.reliability.rig import Rig, in_small_steps
+from testbed.rig import Rig, in_small_steps
+from testbed.server import QUICK, make_table
 
 FIXTURES = Path(__file__).with_name("workspaces")
 

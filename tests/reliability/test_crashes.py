@@ -1,4 +1,4 @@
-from benchmarks.crashes import crash_test
+from testbed.crashes import crash_test
 
 
 def test_random_kills_under_mixed_work_lose_nothing(tmp_path):

@@ -6,12 +6,12 @@ import shutil
 import polars as pl
 import pytest
 
-from lastlook import bundle_file
+from lastlook.export import bundle_file
 from lastlook.store.check import find_faults
 from lastlook.store.upgrade import known_formats
 from lastlook_worker import offline
+from testbed.rig import Rig
 from tests.reliability.make_fixture import FIXTURES
-from tests.reliability.rig import Rig
 
 # Made afresh for each answer, so a later release may word them otherwise.
 WORDING = {"message", "headline", "steps"}

@@ -8,8 +8,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.harness import Api, as_file, make_table
-from tests.reliability.rig import Rig
+from testbed.rig import Rig
+from testbed.server import Api, as_file, make_table
 
 ELSEWHERE = "elsewhere.example"
 JSON = {"Content-Type": "application/json"}

@@ -8,8 +8,8 @@ import pytest
 
 from lastlook.store.check import find_faults
 from lastlook.supervisor import look_after
-from tests.harness import ENDLESS, QUICK, make_table, wait_for
-from tests.reliability.rig import epochs, in_small_steps
+from testbed.rig import epochs, in_small_steps
+from testbed.server import ENDLESS, QUICK, make_table, wait_for
 
 NETWORK = {"model": "mlp", "hidden": [8], "dropout": 0.2, "max_epochs": 12, "patience": None, "seeds": 2}
 BOOSTING = {"model": "boosting", "feature_share": 0.5, "max_epochs": 25, "patience": None}

@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from lastlook.web.app import create_app
-from tests.harness import ENDLESS, Server, as_file, make_table, wait_for
-from tests.reliability.rig import command, epochs, have_ended, wait_for_progress
+from testbed.rig import command, epochs, have_ended, wait_for_progress
+from testbed.server import ENDLESS, Server, as_file, make_table, wait_for
 
 
 def test_runs_outlive_their_worker_and_their_server(tmp_path):

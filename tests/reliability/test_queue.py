@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from sqlalchemy import select
 
 from lastlook.store.models import Job
-from tests.harness import ENDLESS, QUICK, make_table, wait_for
-from tests.reliability.rig import epochs, in_small_steps
+from testbed.rig import epochs, in_small_steps
+from testbed.server import ENDLESS, QUICK, make_table, wait_for
 
 LONG_BOOSTING = {"model": "boosting", "max_epochs": 10_000, "patience": None}
 

@@ -7,7 +7,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.harness import QUICK, as_file, make_table
+from testbed.server import QUICK, as_file, make_table
 
 EXAMPLES = int(os.environ.get("LASTLOOK_FUZZ_EXAMPLES", "6"))
 

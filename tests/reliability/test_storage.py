@@ -15,8 +15,8 @@ from lastlook.store import upgrade
 from lastlook.store.check import find_faults
 from lastlook.store.models import Base
 from lastlook.store.workspace import Workspace
-from tests.harness import ENDLESS, QUICK, as_file, make_table, wait_for
-from tests.reliability.rig import Rig, command, epochs, in_small_steps
+from testbed.rig import Rig, command, epochs, in_small_steps
+from testbed.server import ENDLESS, QUICK, as_file, make_table, wait_for
 
 
 @contextmanager

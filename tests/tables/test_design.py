@@ -13,10 +13,10 @@ from lastlook.protocol.experiment import ExperimentSpec
 from lastlook.protocol.folds import make_folds
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
-from lastlook.tables.design import design_experiment
-from lastlook.tables.features import feature_frame, targets
+from lastlook.tables.design.designer import design_experiment
+from lastlook.tables.design.features import feature_frame, targets
+from lastlook.tables.design.suggestions import suggest
 from lastlook.tables.samples import SAMPLES
-from lastlook.tables.suggestions import suggest
 
 MOLECULES = ["CCO", "OCC", "c1ccccc1", "Cc1ccccc1", "C1CCCCC1", "c1ccncc1", "C1CC1", "C1CCOC1", "oops("]
 

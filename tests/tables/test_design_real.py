@@ -9,12 +9,12 @@ from lastlook.protocol.experiment import ExperimentSpec
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.tables import chem
-from lastlook.tables.design import design_experiment
-from lastlook.tables.features import feature_frame, targets
-from lastlook.tables.fingerprints import fingerprints
-from lastlook.tables.kinship import matching_rows
-from lastlook.tables.reading import read_table
-from lastlook.tables.suggestions import suggest
+from lastlook.tables.design.designer import design_experiment
+from lastlook.tables.design.features import feature_frame, targets
+from lastlook.tables.design.suggestions import suggest
+from lastlook.tables.identity.fingerprints import fingerprints
+from lastlook.tables.identity.linkage import matching_rows
+from lastlook.tables.read.reader import read_table
 
 # The target, the columns left out by default and the split to propose.
 TABLES = {

@@ -4,7 +4,7 @@ import io
 import polars as pl
 import pytest
 
-from lastlook.tables.export import to_csv
+from lastlook.tables.csv_writer import to_csv
 
 
 def cells(frame):

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lastlook.tables.fingerprints import fingerprints
-from lastlook.tables.kinship import matching_rows
+from lastlook.tables.identity.fingerprints import fingerprints
+from lastlook.tables.identity.linkage import matching_rows
 
 
 def measurements(seed, rows=300):

@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 from lastlook.errors import LastlookError
-from lastlook.tables import delimited
-from lastlook.tables.labels import labels
-from lastlook.tables.options import AmbiguousError, ReadOptions
-from lastlook.tables.reading import read_like, read_table
+from lastlook.tables.read import delimited
+from lastlook.tables.read.options import AmbiguousError, ReadOptions
+from lastlook.tables.read.reader import read_like, read_table
+from lastlook.tables.value_text import labels
 
 
 @pytest.fixture

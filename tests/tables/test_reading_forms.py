@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lastlook.errors import LastlookError
-from lastlook.tables import delimited
-from lastlook.tables.options import ReadOptions
-from lastlook.tables.reading import read_table
+from lastlook.tables.read import delimited
+from lastlook.tables.read.options import ReadOptions
+from lastlook.tables.read.reader import read_table
 
 WORDS = st.text("abgxzéßÜ€ ,;|'\"\n", max_size=6).map(lambda middle: f"w{middle}z")
 # Each kind with a first cell that leaves no doubt about decimal mark, day order or being a code.

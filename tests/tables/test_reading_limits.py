@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from benchmarks.fuzz_reader import fuzz
 from lastlook.errors import LastlookError, TooLargeError
-from lastlook.tables import delimited, limits
-from lastlook.tables.reading import read_table
+from lastlook.tables import limits
+from lastlook.tables.read import delimited
+from lastlook.tables.read.reader import read_table
+from testbed.fuzz_reader import fuzz
 
 
 @pytest.fixture

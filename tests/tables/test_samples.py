@@ -2,8 +2,8 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 from lastlook.protocol.settings import parse_settings
-from lastlook.tables.export import to_csv
-from lastlook.tables.reading import read_table
+from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.read.reader import read_table
 from lastlook.tables.samples import SAMPLES
 
 

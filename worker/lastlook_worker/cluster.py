@@ -20,8 +20,8 @@ from distributed import Client, Future, KilledWorker, Security
 from distributed.comm import get_address_host
 
 from lastlook.errors import LastlookError, UnavailableError
+from lastlook.machine import is_loopback
 from lastlook.store.workspace import Workspace
-from lastlook.web.guards import is_loopback
 from lastlook_worker import engine, remote
 from lastlook_worker.runner import Runner
 
@@ -211,7 +211,7 @@ class Crew:
             return False
         return True
 
-    def _advance(self, fits: Sequence[engine.Fit], seconds: float) -> list[engine.Progress]:
+    def _advance(self, fits: Sequence[engine.FitTask], seconds: float) -> list[engine.Progress]:
         places = {rows: place for place, rows in enumerate(dict.fromkeys(fit.rows for fit in fits))}
         packed = pickle.dumps([(replace(fit, rows=None), places[fit.rows]) for fit in fits])  # type: ignore[arg-type]
         try:

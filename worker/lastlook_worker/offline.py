@@ -13,14 +13,14 @@ import click
 import numpy as np
 import polars as pl
 
-from lastlook import bundle_file
-from lastlook.bundle import Bundle, hash_rows
 from lastlook.errors import LastlookError
-from lastlook.protocol.wording import listed
-from lastlook.tables.export import to_csv
-from lastlook.tables.features import feature_frame
-from lastlook.tables.predictions import beside_identifiers, prediction_table
-from lastlook.tables.reading import read_like, read_table
+from lastlook.export import bundle_file
+from lastlook.export.bundle import Bundle, hash_rows
+from lastlook.export.prediction_table import beside_identifiers, prediction_table
+from lastlook.protocol.formatting import listed
+from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.design.features import feature_frame
+from lastlook.tables.read.reader import read_like, read_table
 
 if TYPE_CHECKING:
     from lastlook_worker.models import Model

@@ -8,7 +8,7 @@ import polars as pl
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.task import Array
-from lastlook.tables.features import feature_frame, targets
+from lastlook.tables.design.features import feature_frame, targets
 from lastlook_worker.engine import Rows
 
 

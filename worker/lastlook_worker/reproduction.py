@@ -9,13 +9,13 @@ import polars as pl
 import torch
 from threadpoolctl import threadpool_limits
 
-from lastlook.bundle import Bundle, Card, FitRecord
+from lastlook.export.bundle import Bundle, Card, FitRecord
+from lastlook.protocol.formatting import counted
 from lastlook.protocol.intervals import Estimate, estimates, resampling_units
 from lastlook.protocol.metrics import METRICS, scores
 from lastlook.protocol.settings import number_bins
 from lastlook.protocol.stacks import stack_size
 from lastlook.protocol.task import Array, MetricName
-from lastlook.protocol.wording import counted
 from lastlook.store.files import file_hash
 from lastlook.versions import package_versions
 from lastlook_worker import engine
@@ -106,7 +106,7 @@ def _train(
     """A fit that a user stopped is trained to the epoch at which they did."""
     size = stack_size(card.settings, len(rows.y_train), rows.width, rows.outputs)
     waiting = [
-        (record, engine.Fit(card.settings, record.seed, rows, card.refit_epochs)) for record in records
+        (record, engine.FitTask(card.settings, record.seed, rows, card.refit_epochs)) for record in records
     ]
     seconds, device = SLICE_SECONDS, "auto" if _used_gpu(card) else "cpu"
     while waiting:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from lastlook.actions.lookups import IS_VISIBLE, find_experiment, find_run, find_search
-from lastlook.actions.views import Health
 from lastlook.errors import NotFoundError
+from lastlook.schemas.responses import Health
 from lastlook.store.models import Run
 from lastlook.store.workspace import Workspace
 

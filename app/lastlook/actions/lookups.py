@@ -3,9 +3,9 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from lastlook.actions.views import LockState
 from lastlook.errors import ConflictError, NotFoundError
 from lastlook.protocol.defaults import Shape
+from lastlook.schemas.responses import LockState
 from lastlook.store.models import Dataset, Experiment, Final, Run, Search
 
 # Nested and refit runs serve an estimate or a plan, and are never listed, compared or chosen.

@@ -31,17 +31,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print only J
 @json_option
 def run(file: Path, url: str | None, home: Path, token: str | None, as_json: bool) -> None:
     """Create the experiment in FILE, train its runs and rank them. The test set stays locked."""
-    from lastlook.actions import recipe_file
     from lastlook.commands import running, servers, terminal
+    from lastlook.schemas import experiment_file
 
     stop_on_signals()
     with terminal.harmless_errors():
-        recipe = recipe_file.parse(file.read_bytes())
+        recipe = experiment_file.parse(file.read_bytes())
         with servers.connect(url, home, token) as client:
             experiment = running.start(client, recipe, file.parent)
             same_split = None
             if recipe.split_digest:
-                same_split = recipe.split_digest == recipe_file.digest_of(experiment.split_rows())
+                same_split = recipe.split_digest == experiment_file.digest_of(experiment.split_rows())
             terminal.say(
                 f"Experiment {experiment.id}, “{experiment.name}”: {client.url}/experiments/{experiment.id}",
                 *(finding.message for finding in experiment.findings),

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from lastlook.actions.recipe_file import Recipe, Source
-from lastlook.actions.requests import Launch, RunRequest, given_settings
 from lastlook.client import Client, Dataset, Experiment
 from lastlook.errors import ConflictError
+from lastlook.schemas.experiment_file import DataSection, ExperimentFile
+from lastlook.schemas.requests import Launch, RunRequest, given_settings
 
 
-def start(client: Client, recipe: Recipe, folder: Path) -> Experiment:
+def start(client: Client, recipe: ExperimentFile, folder: Path) -> Experiment:
     """All or nothing: if the table rules out any part of the file, what was created is deleted again."""
     searches = [search.model_dump(exclude_unset=True) | {"model": search.model} for search in recipe.searches]
     searches += [{}] if recipe.recommended_search else []
@@ -32,7 +32,7 @@ def start(client: Client, recipe: Recipe, folder: Path) -> Experiment:
     return experiment
 
 
-def _load(client: Client, source: Source, folder: Path) -> Dataset:
+def _load(client: Client, source: DataSection, folder: Path) -> Dataset:
     options = source.options.model_dump(exclude_none=True)
     if source.sample is None:
         return client.upload(folder / Path(str(source.file)).expanduser(), **options)

@@ -11,8 +11,8 @@ import filelock
 import psutil
 
 from lastlook.client import Client
+from lastlook.client.connection import wait_until
 from lastlook.errors import UnavailableError
-from lastlook.scripting.connection import wait_until
 from lastlook.store.workspace import Workspace
 
 

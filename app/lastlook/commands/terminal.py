@@ -14,13 +14,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from lastlook.actions.views import Standing
 from lastlook.client import Client, Experiment, Final, Run
 from lastlook.errors import LastlookError
+from lastlook.protocol.formatting import show_estimate, show_number
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.settings import FAMILY_NAMES
 from lastlook.protocol.task import ACTIVE
-from lastlook.protocol.wording import show_estimate, show_number
+from lastlook.schemas.responses import Standing
 
 POLL_SECONDS = 0.25
 WORKER_WAIT_SECONDS = 30

@@ -26,7 +26,7 @@ class Confusion(BaseModel):
     counts: list[list[int]]
 
 
-class Curve(BaseModel):
+class ClassCurve(BaseModel):
     """One class against the rest. `area` is ROC AUC or average precision, and `chance` a blind guess's."""
 
     class_index: int
@@ -75,8 +75,8 @@ class Diagnostics(BaseModel):
 
     rows: int
     confusion: Confusion | None = None
-    roc: list[Curve] = []
-    precision_recall: list[Curve] = []
+    roc: list[ClassCurve] = []
+    precision_recall: list[ClassCurve] = []
     calibration: Calibration | None = None
     thresholds: Thresholds | None = None
     residuals: Residuals | None = None
@@ -136,7 +136,7 @@ def _confusion(y: Array, decided: Array, sizes: Array) -> Confusion:
     return Confusion(classes=[*shown.tolist(), -1][:side], counts=counts.tolist())
 
 
-def _curves(class_index: int, inside: Array, probability: Array) -> tuple[Curve, Curve]:
+def _curves(class_index: int, inside: Array, probability: Array) -> tuple[ClassCurve, ClassCurve]:
     """ROC (false against true positive rate) and precision-recall (recall against precision)."""
     _, level = np.unique(-probability, return_inverse=True)
     hits = np.r_[0, np.bincount(level, inside).cumsum()]
@@ -144,12 +144,12 @@ def _curves(class_index: int, inside: Array, probability: Array) -> tuple[Curve,
     recall, false_rate = hits / hits[-1], (called - hits) / (called[-1] - hits[-1])
     precision = np.r_[1, hits[1:] / called[1:]]
 
-    def curve(x: Array, y: Array, area: float, chance: float) -> Curve:
+    def curve(x: Array, y: Array, area: float, chance: float) -> ClassCurve:
         # Even steps along the line, not through the rows: a rare class's curve rises within a few rows.
         length = np.r_[0, np.hypot(np.diff(x), np.diff(y)).cumsum()]
         steps = length.searchsorted(np.linspace(0, length[-1], CURVE_POINTS))
         shown = np.arange(len(x)) if len(x) <= CURVE_POINTS else np.unique(steps)
-        return Curve(
+        return ClassCurve(
             class_index=class_index, x=x[shown].tolist(), y=y[shown].tolist(), area=area, chance=chance
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from lastlook.protocol.levels import respellings
+from lastlook.protocol.category_aliases import respellings
 from lastlook.protocol.task import Array
 
 MAX_LEVELS = 64

@@ -27,14 +27,14 @@ class Base(DeclarativeBase):
     pass
 
 
-class Record(Base):
+class Entity(Base):
     __abstract__ = True
 
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
     created_at: Mapped[datetime] = mapped_column(Moment, default=now)
 
 
-class Dataset(Record):
+class Dataset(Entity):
     __tablename__ = "datasets"
 
     name: Mapped[str]
@@ -48,7 +48,7 @@ class Dataset(Record):
     deleted_at: Mapped[datetime | None] = mapped_column(Moment)
 
 
-class Experiment(Record):
+class Experiment(Entity):
     """Also an entry in the ledger: the row and its `ledger_file` outlive deletion."""
 
     __tablename__ = "experiments"
@@ -68,7 +68,7 @@ class Experiment(Record):
     dataset: Mapped[Dataset] = relationship()
 
 
-class Budget(Record):
+class Budget(Entity):
     """A family's newest row is in force; the older ones are the record of its raises."""
 
     __tablename__ = "budgets"
@@ -79,7 +79,7 @@ class Budget(Record):
     reason: Mapped[str]
 
 
-class Search(Record):
+class Search(Entity):
     __tablename__ = "searches"
 
     experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
@@ -87,7 +87,7 @@ class Search(Record):
     outer_folds: Mapped[int | None]
 
 
-class Run(Record):
+class Run(Entity):
     __tablename__ = "runs"
     __table_args__ = (Index("ix_runs_ranking", "experiment_id", "role", "archived", "score"),)
 
@@ -135,7 +135,7 @@ class Run(Record):
         return [fit for fit in self.fits if seeds == "all" or fit.seed == self.seeds[0]]
 
 
-class Job(Record):
+class Job(Entity):
     """Work that waits or is being done. Ids are never reused, so an old lease cannot fit a new job."""
 
     __tablename__ = "jobs"
@@ -209,7 +209,7 @@ class Artifact(Base):
     content: Mapped[bytes] = mapped_column(Checked)
 
 
-class Final(Record):
+class Final(Entity):
     __tablename__ = "final_evaluations"
     __table_args__ = (
         Index("ix_one_final", "experiment_id", unique=True, sqlite_where=text("stage != 'withdrawn'")),
@@ -234,7 +234,7 @@ class FinalPredictions(Base):
     content: Mapped[bytes] = mapped_column(Checked)
 
 
-class Export(Record):
+class Export(Entity):
     __tablename__ = "exports"
 
     experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)

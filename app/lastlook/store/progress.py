@@ -59,7 +59,7 @@ def read_artifacts(session: Session, fit_ids: Collection[int], kind: ArtifactKin
 
 
 @dataclass
-class Curve:
+class LossCurve:
     """A stretch of one fit's epochs; `values` has a column for each of SERIES."""
 
     fit_id: int
@@ -71,7 +71,7 @@ class Curve:
     values: Array
 
 
-def read_curves(session: Session, run_ids: Collection[int], after: int = 0) -> tuple[list[Curve], int]:
+def read_curves(session: Session, run_ids: Collection[int], after: int = 0) -> tuple[list[LossCurve], int]:
     """Each fit's epochs past a cursor, and the new cursor. One statement, so one consistent moment."""
     query = (
         select(Fit.id, Fit.run_id, Fit.seed, Fit.fold, Fit.best_epoch, Segment.first_epoch)
@@ -87,7 +87,7 @@ def read_curves(session: Session, run_ids: Collection[int], after: int = 0) -> t
     for rows in by_fit.values():
         fit_id, run_id, seed, fold, best_epoch, first_epoch, *_ = rows[0]
         values = np.frombuffer(b"".join(row[-1] or b"" for row in rows), "<f8").reshape(-1, len(SERIES))
-        curves.append(Curve(fit_id, run_id, seed, fold, best_epoch, first_epoch or 1, values))
+        curves.append(LossCurve(fit_id, run_id, seed, fold, best_epoch, first_epoch or 1, values))
     return curves, max((rows[-1].cursor or after for rows in by_fit.values()), default=after)
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from fastapi import Depends, Query, Request, Response
 
-from lastlook.actions.requests import MAX_COMPARED, Id
+from lastlook.schemas.requests import MAX_COMPARED, Id
 from lastlook.store.workspace import Workspace
 from lastlook.tables.limits import MAX_BYTES
 

@@ -13,12 +13,12 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lastlook.actions.views import ErrorView, Problem
 from lastlook.errors import LastlookError
 from lastlook.protocol.settings import FAMILIES
+from lastlook.schemas.responses import ErrorView, Problem
 from lastlook.store.workspace import explain_storage_error
 from lastlook.tables.limits import MAX_BYTES
-from lastlook.tables.options import AmbiguousError
+from lastlook.tables.read.options import AmbiguousError
 from lastlook.web.rendering import render
 
 JSON_BYTES = 2**20

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -11,7 +10,8 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lastlook.actions.views import ErrorView
+from lastlook.machine import is_loopback
+from lastlook.schemas.responses import ErrorView
 from lastlook.web.errors import error_response, is_api
 from lastlook.web.rendering import render, root_of
 
@@ -27,13 +27,6 @@ HEADERS = {
 LOGIN_DAYS = 30
 
 login = APIRouter(include_in_schema=False)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _hostname(authority: str) -> str:

@@ -1,12 +1,12 @@
 """Training as a function: from fits and a time allowance to new states and new epochs."""
 
-from lastlook_worker.engine.families import advance, predict
-from lastlook_worker.engine.fits import Fit, Progress
+from lastlook_worker.engine.fits import FitTask, Progress
+from lastlook_worker.engine.registry import advance, predict
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.state import State, dump_state, kept_weights, load_state
 
 __all__ = [
-    "Fit",
+    "FitTask",
     "Progress",
     "Rows",
     "State",

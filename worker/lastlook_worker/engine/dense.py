@@ -11,7 +11,7 @@ import torch
 
 from lastlook.protocol.settings import LinearSettings, NetworkSettings
 from lastlook.protocol.task import Array
-from lastlook_worker.engine.activations import ACTIVATIONS
+from lastlook_worker.engine.network.activations import ACTIVATIONS
 from lastlook_worker.engine.state import Weights
 
 CHUNK_VALUES = 2**19

@@ -15,7 +15,7 @@ from lastlook_worker.engine.state import State
 
 
 @dataclass
-class Fit:
+class FitTask:
     """With `fixed_epochs` it is a refit: exactly that many epochs, no early stopping, last weights kept."""
 
     settings: Settings
@@ -39,10 +39,10 @@ class Progress:
     device: str
 
 
-class Record:
+class ActiveFit:
     """One fit during one slice: its state so far and its new epochs."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: FitTask) -> None:
         self.fit = fit
         state = fit.state or State()
         self.stopping, self.kept = state.stopping, state.kept

@@ -7,14 +7,14 @@ from lastlook.protocol.settings import LinearSettings
 from lastlook.protocol.stopping import Stopping
 from lastlook.protocol.task import Array
 from lastlook_worker.engine.dense import dense_outputs, to_weights
-from lastlook_worker.engine.fits import Record
+from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.outputs import mean_loss
 from lastlook_worker.engine.rows import Rows
 
 MAX_ITERATIONS = 2000
 
 
-def solve(record: Record, settings: LinearSettings) -> None:
+def solve(record: ActiveFit, settings: LinearSettings) -> None:
     rows = record.fit.rows
     layer = _logistic(settings, rows) if rows.classes else _ridge(settings, rows)
     record.kept = to_weights([layer]) | rows.target_scaling

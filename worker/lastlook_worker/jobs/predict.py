@@ -11,7 +11,7 @@ from lastlook.protocol.task import MetricName
 from lastlook.store import errands
 from lastlook.store.models import Fit
 from lastlook.store.queue import Lease
-from lastlook.tables.features import feature_frame
+from lastlook.tables.design.features import feature_frame
 from lastlook_worker import engine, models
 from lastlook_worker.jobs.loading import load_experiment, load_models, load_prepared
 

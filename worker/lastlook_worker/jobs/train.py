@@ -26,7 +26,7 @@ from lastlook_worker.jobs.loading import load_development, load_experiment, load
 from lastlook_worker.models import Model
 from lastlook_worker.preparation import Prepared
 
-Advance: TypeAlias = Callable[[Sequence[engine.Fit], float], list[engine.Progress]]
+Advance: TypeAlias = Callable[[Sequence[engine.FitTask], float], list[engine.Progress]]
 
 # Short enough that curves feel live and Stop is prompt. Slices grow only where committing them is costly.
 SHORTEST_SLICE = 0.08
@@ -44,7 +44,7 @@ DIVERGED = (
 class Trainee:
     stored: Fit
     prepared: Prepared
-    fit: engine.Fit
+    fit: engine.FitTask
 
 
 def train(lease: queue.Lease, advance: Advance, leaving: Callable[[], bool]) -> None:
@@ -125,7 +125,7 @@ def _load(lease: queue.Lease) -> tuple[Experiment, list[Trainee], set[int]]:
     for fit in fits:
         prepared = load_prepared(lease.workspace.files, experiment, fit)
         state = engine.load_state(checkpoints[fit.id]) if fit.id in checkpoints else None
-        trainee = engine.Fit(fit.run.settings, fit.seed, prepared.rows, fit.run.fixed_epochs, state)
+        trainee = engine.FitTask(fit.run.settings, fit.seed, prepared.rows, fit.run.fixed_epochs, state)
         trainees.append(Trainee(fit, prepared, trainee))
     return experiment, trainees, stopping
 

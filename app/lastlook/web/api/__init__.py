@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from lastlook.actions import changes
-from lastlook.actions.views import ErrorView, Health
-from lastlook.web.api import datasets, events, experiments, exports, final, recipes, runs, searches
+from lastlook.schemas.responses import ErrorView, Health
+from lastlook.web.api import datasets, events, experiment_files, experiments, exports, final, runs, searches
 from lastlook.web.dependencies import Space
 
 router = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorView}})
@@ -16,5 +16,5 @@ async def health(workspace: Space) -> Health:
     return changes.health(workspace)
 
 
-for module in (datasets, experiments, runs, searches, final, exports, recipes, events):
+for module in (datasets, experiments, runs, searches, final, exports, experiment_files, events):
     router.include_router(module.router)

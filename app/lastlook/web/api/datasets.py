@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
-from lastlook.actions import datasets, deletion, experiments, precedent, samples
-from lastlook.actions.requests import Id
-from lastlook.actions.views import DatasetSummary, DatasetView, EarlierUse, RunView, SampleView
-from lastlook.tables.options import ReadOptions
-from lastlook.tables.suggestions import Suggestions
+from lastlook.actions.data import datasets, deletion, earlier_splits, experiments, samples
+from lastlook.schemas.requests import Id
+from lastlook.schemas.responses import DatasetSummary, DatasetView, EarlierUse, RunView, SampleView
+from lastlook.tables.design.suggestions import Suggestions
+from lastlook.tables.read.options import ReadOptions
 from lastlook.web.dependencies import UPLOAD_BYTES, Space
 
 router = APIRouter(tags=["datasets"])
@@ -53,7 +53,7 @@ def suggest_experiment(workspace: Space, id: Id, target: str | None = None) -> S
 @router.get("/datasets/{id}/earlier")
 def earlier_use(workspace: Space, id: Id) -> EarlierUse | None:
     """What earlier experiments did with these rows, or null."""
-    return precedent.earlier_use(workspace, id)
+    return earlier_splits.earlier_use(workspace, id)
 
 
 @router.delete("/datasets/{id}", status_code=204)

@@ -7,10 +7,11 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import TypeAdapter
 
-from lastlook.actions import changes, curves, runs
-from lastlook.actions.requests import Id
-from lastlook.actions.views import RunView
+from lastlook.actions import changes
+from lastlook.actions.training import curves, runs
 from lastlook.protocol.task import ACTIVE
+from lastlook.schemas.requests import Id
+from lastlook.schemas.responses import RunView
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Points, RunIds, Space
 from lastlook.web.hub import Hub, Watcher

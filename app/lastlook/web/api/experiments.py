@@ -2,9 +2,11 @@
 
 from fastapi import APIRouter
 
-from lastlook.actions import budgets, comparison, deletion, experiments, ranking, runs
-from lastlook.actions.requests import BudgetRaise, ExperimentRequest, Id
-from lastlook.actions.views import (
+from lastlook.actions.data import deletion, experiments
+from lastlook.actions.training import budgets, comparison, ranking, runs
+from lastlook.protocol.task import Family
+from lastlook.schemas.requests import BudgetRaise, ExperimentRequest, Id
+from lastlook.schemas.responses import (
     Attempt,
     BudgetView,
     Comparison,
@@ -14,7 +16,6 @@ from lastlook.actions.views import (
     SplitView,
     Standing,
 )
-from lastlook.protocol.task import Family
 from lastlook.web.dependencies import RunIds, Space
 
 router = APIRouter(prefix="/experiments", tags=["experiments"])

@@ -2,11 +2,12 @@
 
 from fastapi import APIRouter
 
-from lastlook.actions import exports, predictions, report
-from lastlook.actions.report_views import Report
-from lastlook.actions.requests import Id, SeedChoice
+from lastlook.actions.final import exports, predictions
+from lastlook.report import contents
+from lastlook.report.html import as_html
+from lastlook.schemas.report import Report
+from lastlook.schemas.requests import Id, SeedChoice
 from lastlook.web.dependencies import Download, Space
-from lastlook.web.report import as_html
 
 router = APIRouter(tags=["exports"])
 
@@ -50,12 +51,12 @@ def download_final_onnx(workspace: Space, id: Id) -> Download:
 @router.get("/experiments/{id}/report.html", response_class=Html)
 def download_report(workspace: Space, id: Id) -> Html:
     """The report as one printable file. Before the unlock, it says that the test set is locked."""
-    gathered = report.get(workspace, id)
+    gathered = contents.get(workspace, id)
     return Html(as_html(gathered), f"{gathered.experiment.name}-report.html")
 
 
 @router.get("/experiments/{id}/report.json", response_model=Report)
 def download_report_data(workspace: Space, id: Id) -> Json:
     """All that the report is made from."""
-    gathered = report.get(workspace, id)
+    gathered = contents.get(workspace, id)
     return Json(gathered.model_dump_json().encode(), f"{gathered.experiment.name}-report.json")

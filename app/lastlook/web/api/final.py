@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Response, UploadFile
 
-from lastlook.actions import final, plans, predictions
-from lastlook.actions.requests import Id, PlanRequest, UnlockRequest
-from lastlook.actions.views import FinalView, LedgerEntry, PlanView
+from lastlook.actions.final import plans, predictions, unlocking
+from lastlook.schemas.requests import Id, PlanRequest, UnlockRequest
+from lastlook.schemas.responses import FinalView, LedgerEntry, PlanView
 from lastlook.web.api.runs import predictions_download
 from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Space
 
@@ -20,7 +20,7 @@ def preview_plan(workspace: Space, id: Id, request: PlanRequest) -> PlanView:
 @router.post("/experiments/{id}/final", status_code=202, responses={200: {"model": FinalView}})
 def unlock(workspace: Space, id: Id, request: UnlockRequest, response: Response) -> FinalView:
     """Freeze the plan and open the test set, once. The same plan again gives 200, and another 409."""
-    view, opened_now = final.unlock(workspace, id, request)
+    view, opened_now = unlocking.unlock(workspace, id, request)
     response.status_code = 202 if opened_now else 200
     return view
 
@@ -28,13 +28,13 @@ def unlock(workspace: Space, id: Id, request: UnlockRequest, response: Response)
 @router.get("/experiments/{id}/final")
 def get_final(workspace: Space, id: Id) -> FinalView:
     """The final result, or 404 while the test set is locked."""
-    return final.get(workspace, id)
+    return unlocking.get(workspace, id)
 
 
 @router.get("/experiments/{id}/final/predictions.csv", response_class=Csv)
 def download_test_predictions(workspace: Space, id: Id) -> Csv:
     """The plan's predictions for the test rows."""
-    return Csv(final.predictions_csv(workspace, id), f"experiment-{id}-test-predictions.csv")
+    return Csv(unlocking.predictions_csv(workspace, id), f"experiment-{id}-test-predictions.csv")
 
 
 @router.post("/experiments/{id}/final/predict", response_class=Csv, max_body_size=UPLOAD_BYTES)
@@ -48,4 +48,4 @@ def predict_with_final(workspace: Space, id: Id, file: UploadFile) -> Csv:
 @router.get("/ledger")
 def get_ledger(workspace: Space) -> list[LedgerEntry]:
     """Every experiment that the workspace has had, deleted ones too, with its final result."""
-    return final.ledger_entries(workspace)
+    return unlocking.ledger_entries(workspace)

@@ -4,9 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response, UploadFile
 
-from lastlook.actions import changes, curves, predictions, ranking, runs, validation
-from lastlook.actions.requests import Id, RunChange, RunQuery, RunRequest, Seed, SeedChoice, Threshold
-from lastlook.actions.views import CurveView, Importance, RunDiagnostics, RunPage, RunView
+from lastlook.actions import changes
+from lastlook.actions.final import predictions
+from lastlook.actions.training import curves, ranking, runs, validation
+from lastlook.schemas.requests import Id, RunChange, RunQuery, RunRequest, Seed, SeedChoice, Threshold
+from lastlook.schemas.responses import CurveView, Importance, RunDiagnostics, RunPage, RunView
 from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Points, RunIds, Space
 
 router = APIRouter(tags=["runs"])

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from lastlook.actions import nested, searches
-from lastlook.actions.requests import Id, NestedRequest, SearchRequest
-from lastlook.actions.views import SearchPreview, SearchView
+from lastlook.actions.training import nested, searches
+from lastlook.schemas.requests import Id, NestedRequest, SearchRequest
+from lastlook.schemas.responses import SearchPreview, SearchView
 from lastlook.web.dependencies import Space
 
 router = APIRouter(tags=["searches"])

@@ -5,11 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions import comparison, experiments
-from lastlook.actions.requests import MAX_COMPARED, Id
-from lastlook.actions.views import RunView
+from lastlook.actions.data import experiments
+from lastlook.actions.training import comparison
 from lastlook.errors import LastlookError
 from lastlook.protocol.settings import FAMILIES
+from lastlook.schemas.requests import MAX_COMPARED, Id
+from lastlook.schemas.responses import RunView
 from lastlook.web.dependencies import RunIds, Space
 from lastlook.web.pages.fields import fields_of
 from lastlook.web.rendering import render

@@ -4,11 +4,11 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions import datasets, experiments, precedent
-from lastlook.actions.requests import ExperimentRequest, Id
+from lastlook.actions.data import datasets, earlier_splits, experiments
 from lastlook.protocol.experiment import TASK_METRICS, SplitSpec
 from lastlook.protocol.task import Kind
-from lastlook.tables.options import ReadOptions
+from lastlook.schemas.requests import ExperimentRequest, Id
+from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.samples import SAMPLES
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import LABELS, fields_of, labelled
@@ -35,7 +35,7 @@ def dataset_page(request: Request, workspace: Space, id: Id, target: int | None 
         dataset=dataset,
         names=names,
         suggested=suggested,
-        earlier=precedent.earlier_use(workspace, id),
+        earlier=earlier_splits.earlier_use(workspace, id),
         users=[each for each in experiments.list_all(workspace) if each.dataset_id == id],
         fields=fields_of(ExperimentRequest),
         split_fields=fields_of(SplitSpec),

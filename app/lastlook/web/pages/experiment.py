@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from lastlook.actions import budgets, comparison, datasets, experiments, ranking, runs, searches
-from lastlook.actions.requests import BudgetRaise, Id, RunQuery
-from lastlook.actions.views import ExperimentView
+from lastlook.actions.data import datasets, experiments
+from lastlook.actions.training import budgets, comparison, ranking, runs, searches
+from lastlook.schemas.requests import BudgetRaise, Id, RunQuery
+from lastlook.schemas.responses import ExperimentView
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import LABELS, fields_of

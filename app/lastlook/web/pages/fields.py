@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from lastlook.protocol.metrics import METRICS
-from lastlook.tables.options import MARK_NAMES
+from lastlook.tables.read.options import MARK_NAMES
 
 # Any other choice is shown as it is spelled.
 LABELS: dict[Any, str] = {

@@ -5,9 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
-from lastlook.actions import comparison, experiments, final, plans, ranking, runs
-from lastlook.actions.requests import Id, PlanRequest, RunQuery, UnlockRequest
+from lastlook.actions.data import experiments
+from lastlook.actions.final import plans, unlocking
+from lastlook.actions.training import comparison, ranking, runs
 from lastlook.errors import LastlookError, NotFoundError
+from lastlook.schemas.requests import Id, PlanRequest, RunQuery, UnlockRequest
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import fields_of
@@ -23,7 +25,7 @@ def final_page(request: Request, workspace: Space, id: Id, run_id: Id | None = N
     """The other parameters are a plan's, so that the plan shown always follows the form."""
     experiment = experiments.get(workspace, id)
     try:
-        result = final.get(workspace, id)
+        result = unlocking.get(workspace, id)
     except NotFoundError:
         context = _choices(workspace, id, run_id)
         context |= _preview(workspace, id, dict(request.query_params) | {"run_id": context["chosen"].id})
@@ -41,7 +43,7 @@ def _choices(workspace: Workspace, experiment_id: int, run_id: int | None) -> di
         "standing": standing,
         "chosen": chosen,
         "offered": {run.id: run for run in (*scored, chosen, standing.baseline)}.values(),
-        "withdrawal": final.withdrawal(workspace, experiment_id),
+        "withdrawal": unlocking.withdrawal(workspace, experiment_id),
         "fields": fields_of(UnlockRequest),
     }
 

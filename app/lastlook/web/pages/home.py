@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions import datasets, experiments, samples
+from lastlook.actions.data import datasets, experiments, samples
 from lastlook.tables.limits import MAX_BYTES
-from lastlook.tables.options import ReadOptions
+from lastlook.tables.read.options import ReadOptions
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import fields_of
 from lastlook.web.rendering import render

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions import budgets, experiments, runs
-from lastlook.actions.requests import Id, SearchRequest
-from lastlook.actions.views import RunForm
+from lastlook.actions.data import experiments
+from lastlook.actions.training import budgets, runs
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.settings import FAMILIES
 from lastlook.protocol.task import Family, Task
+from lastlook.schemas.requests import Id, SearchRequest
+from lastlook.schemas.responses import RunForm
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import FormField, fields_of
 from lastlook.web.rendering import render

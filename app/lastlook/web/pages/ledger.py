@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions import final
+from lastlook.actions.final import unlocking
 from lastlook.web.dependencies import Space
 from lastlook.web.rendering import render
 
@@ -11,4 +11,4 @@ router = APIRouter()
 
 @router.get("/ledger")
 def ledger_page(request: Request, workspace: Space) -> Response:
-    return render(request, "ledger.html", entries=final.ledger_entries(workspace))
+    return render(request, "ledger.html", entries=unlocking.ledger_entries(workspace))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.web.rendering import templates
+from lastlook.templating import templates
 
 PLOTLY = distribution("plotly")
 SOURCE = Path(str(PLOTLY.locate_file("plotly/package_data/plotly.min.js")))

@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions import comparison, experiments, runs, validation
-from lastlook.actions.requests import Id, Seed, Threshold
+from lastlook.actions.data import experiments
+from lastlook.actions.training import comparison, runs, validation
 from lastlook.protocol.task import ACTIVE
+from lastlook.schemas.requests import Id, Seed, Threshold
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.launch import settings_fields
 from lastlook.web.rendering import render

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from lastlook.actions import ranking
-from lastlook.actions.requests import RunQuery
-from lastlook.actions.views import RankedRun
+from lastlook.actions.training import ranking
+from lastlook.schemas.requests import RunQuery
+from lastlook.schemas.responses import RankedRun
 from lastlook.store.workspace import Workspace
 
 

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from lastlook.actions import comparison, experiments, runs, searches
-from lastlook.actions.requests import Id, NestedRequest, RunQuery
+from lastlook.actions.data import experiments
+from lastlook.actions.training import comparison, runs, searches
 from lastlook.protocol.task import ACTIVE
+from lastlook.schemas.requests import Id, NestedRequest, RunQuery
 from lastlook.web.dependencies import Space
 from lastlook.web.pages.fields import fields_of
 from lastlook.web.pages.run_table import run_table

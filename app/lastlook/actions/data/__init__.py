@@ -1,0 +1,1 @@
+"""Tables and the experiments made of them."""

@@ -1,0 +1,98 @@
+"""Uploading tables, and correcting how they were read."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+from threading import BoundedSemaphore
+from typing import BinaryIO
+
+import polars as pl
+from sqlalchemy import select
+
+from lastlook.actions.data.linking import identify
+from lastlook.actions.lookups import find_dataset
+from lastlook.protocol.task import Kind
+from lastlook.schemas.responses import DatasetSummary, DatasetView
+from lastlook.store.files import file_hash, sha256_of
+from lastlook.store.models import Dataset
+from lastlook.store.workspace import Workspace, plain_storage_errors
+from lastlook.tables.read.options import ReadOptions
+from lastlook.tables.read.reader import read_table
+
+# Whole tables are held in memory, so only so many requests work on one at a time.
+TABLE_WORK = BoundedSemaphore(2)
+
+
+@contextmanager
+def received(workspace: Workspace, content: BinaryIO) -> Iterator[Path]:
+    """An upload as a scratch file, under a name of our own."""
+    with plain_storage_errors(), workspace.files.scratch() as folder:
+        with (folder / "upload").open("wb") as file:
+            shutil.copyfileobj(content, file, 2**20)
+        with TABLE_WORK:
+            yield folder / "upload"
+
+
+def upload(
+    workspace: Workspace, content: BinaryIO, name: str, options: ReadOptions, sample: str | None = None
+) -> DatasetView:
+    files = workspace.files
+    with received(workspace, content) as path:
+        table = read_table(path, options)
+        prints = identify(workspace, table, file_hash(path))
+        dataset = Dataset(
+            name=PureWindowsPath(name).name[:200] or "table",
+            sample=sample,
+            rows=table.frame.height,
+            columns=[column.model_dump(mode="json") for column in table.columns],
+            reading=table.reading.model_dump(mode="json"),
+            table_file=files.put(lambda target: _write_table(table.frame, target)),
+            fingerprints_file=files.put_arrays(prints),
+            original_file=files.adopt(path),
+        )
+    with workspace.write() as session:
+        session.add(dataset)
+    return _view(dataset)
+
+
+def _write_table(frame: pl.DataFrame, path: Path) -> None:
+    # Through Python's file object, so that a full disk is an OSError like any other.
+    with path.open("wb") as file:
+        frame.write_parquet(file, compression="lz4", statistics=False)
+
+
+def reread(workspace: Workspace, dataset_id: int, options: ReadOptions) -> DatasetView:
+    """A dataset never changes, so a correction makes a new one from the same file."""
+    with workspace.read() as session:
+        dataset = find_dataset(session, dataset_id)
+    with workspace.files.path(dataset.original_file).open("rb") as content:
+        return upload(workspace, content, dataset.name, options, dataset.sample)
+
+
+def get(workspace: Workspace, dataset_id: int) -> DatasetView:
+    with workspace.read() as session:
+        return _view(find_dataset(session, dataset_id))
+
+
+def list_all(workspace: Workspace) -> list[DatasetSummary]:
+    query = select(Dataset.id, Dataset.name, Dataset.rows, Dataset.created_at).order_by(Dataset.id.desc())
+    with workspace.read() as session:
+        return [
+            DatasetSummary.model_validate(row) for row in session.execute(query.filter_by(deleted_at=None))
+        ]
+
+
+def column_kinds(dataset: Dataset) -> dict[str, Kind]:
+    return {column["name"]: column["kind"] for column in dataset.columns}
+
+
+@contextmanager
+def whole_table(workspace: Workspace, dataset: Dataset) -> Iterator[pl.DataFrame]:
+    """Every row, for drawing up a split. Once there is one, rows are read through `store.rows`."""
+    with TABLE_WORK:
+        yield pl.read_parquet(workspace.files.path(dataset.table_file), glob=False)
+
+
+def _view(dataset: Dataset) -> DatasetView:
+    return DatasetView.model_validate(vars(dataset) | {"sha256": sha256_of(dataset.original_file)})

@@ -1,0 +1,53 @@
+"""An experiment as a file that runs it again.
+
+The file has no checksum of the table and no score: nothing in it may depend on the test rows' values.
+"""
+
+from sqlalchemy import select
+
+from lastlook.actions.data import datasets, experiments
+from lastlook.actions.training import budgets
+from lastlook.schemas.experiment_file import ExperimentFile, digest_of, dump
+from lastlook.store.models import Run
+from lastlook.store.workspace import Workspace
+
+HEADER = """\
+# Put the table beside this file, then: lastlook run experiment.toml
+# Failed and stopped runs are left out. The baseline is always fitted, and nothing is unlocked.
+
+"""
+
+
+def as_toml(workspace: Workspace, experiment_id: int) -> str:
+    experiment = experiments.get(workspace, experiment_id)
+    dataset = datasets.get(workspace, experiment.dataset_id)
+    with workspace.read() as session:
+        candidates = select(Run).filter_by(experiment_id=experiment_id, role="candidate").order_by(Run.id)
+        runs = [
+            {"name": run.name, "model": run.model, "seeds": run.seeds} | run.settings.model_dump()
+            for run in session.scalars(candidates.where(Run.status.not_in(("failed", "stopped"))))
+        ]
+    raises = [
+        {"model": budget.model, "fits": entry.fits, "reason": entry.reason}
+        for budget in budgets.get(workspace, experiment_id)
+        for entry in budget.history[1:]
+    ]
+    fixed = {"name", "target", "task", "positive_class", "metric", "split", "folds", "repeats", "molecules"}
+    # Every column is named, so that no default is left to be decided afresh.
+    used = {experiment.target, *experiment.features}
+    columns = {
+        "include": experiment.features,
+        "exclude": [column.name for column in dataset.columns if column.name not in used],
+    }
+    source = {"sample": dataset.sample} if dataset.sample else {"file": dataset.name}
+    fields = {
+        "split_digest": digest_of(experiments.split(workspace, experiment_id)),
+        "data": source | {"options": dataset.reading.options},
+        "experiment": experiment.model_dump(include=fixed) | columns,
+        "budgets": raises,
+        "runs": runs,
+    }
+    # An empty list would be in the way of anyone who adds a [[runs]] table.
+    return HEADER + dump(
+        ExperimentFile.model_validate({name: value for name, value in fields.items() if value})
+    )

@@ -1,0 +1,1 @@
+"""The plan, the unlock, and what is done with finished models."""

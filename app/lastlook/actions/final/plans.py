@@ -1,0 +1,100 @@
+"""Drawing up a plan, and saying in words what it will do."""
+
+import hashlib
+from statistics import median_high
+
+from sqlalchemy.orm import Session
+
+from lastlook.actions.lookups import find_baseline, find_experiment, find_scored_run
+from lastlook.actions.training.runs import check_threshold
+from lastlook.errors import LastlookError
+from lastlook.protocol.plan import Entrant, Freshness, Plan
+from lastlook.schemas.requests import PlanRequest, SeedChoice
+from lastlook.schemas.responses import PlanView
+from lastlook.store import ledger
+from lastlook.store.models import Experiment, Run
+from lastlook.store.workspace import Workspace
+
+
+def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> Plan:
+    """The request with every default decided."""
+    chosen = find_scored_run(session, request.run_id, experiment)
+    baseline_id = (
+        find_baseline(session, experiment.id).id if request.baseline_id is None else request.baseline_id
+    )
+    baseline = find_scored_run(session, baseline_id, experiment)
+    refit = experiment.schema.folds > 1 if request.refit is None else request.refit
+    if request.epochs is not None and (not refit or chosen.model == "linear"):
+        raise LastlookError(
+            "An epoch count is only for refitting a network or boosting. Leave it out.", "epochs"
+        )
+    if request.threshold is not None:
+        check_threshold(experiment)
+    return Plan(
+        chosen=_entrant(chosen, request.seeds, refit, request.epochs),
+        baseline=None if baseline is chosen else _entrant(baseline, request.seeds, refit, None),
+        refit=refit,
+        seeds=request.seeds,
+        threshold=request.threshold or chosen.threshold,
+    )
+
+
+def _entrant(run: Run, seeds: SeedChoice, refit: bool, epochs: int | None) -> Entrant:
+    return Entrant(
+        run_id=run.id,
+        seeds=run.seeds if seeds == "all" else run.seeds[:1],
+        kept_epochs=[fit.best_epoch or 1 for fit in run.fits_of(seeds)],
+        refit_epochs=(epochs or median_high(fit.best_epoch or 1 for fit in run.fits)) if refit else None,
+    )
+
+
+def digest(plan: Plan, freshness: Freshness) -> str:
+    shown = f"{plan.model_dump_json()} {freshness.developed} {freshness.opened}"
+    return hashlib.sha256(shown.encode()).hexdigest()[:32]
+
+
+def preview(workspace: Workspace, experiment_id: int, request: PlanRequest) -> PlanView:
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        plan = draw_up(session, experiment, request)
+        freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
+        return PlanView(
+            plan=plan,
+            steps=steps(session, experiment, plan),
+            freshness=freshness,
+            fresh=freshness.fresh,
+            digest=digest(plan, freshness),
+        )
+
+
+def steps(session: Session, experiment: Experiment, plan: Plan) -> list[str]:
+    lines = [f"Score {_describe(session, experiment, plan.chosen)}."]
+    if plan.baseline:
+        lines.append(f"Compare it with {_describe(session, experiment, plan.baseline)}.")
+    if len(classes := experiment.schema.classes) == 2:
+        lines.append(f"Call a row “{classes[1]}” when its probability is above {plan.threshold:g}.")
+    lines.append(
+        f"Open the {experiment.rows['test']:,} test rows once. No other model is ever scored on them."
+    )
+    return lines
+
+
+def _describe(session: Session, experiment: Experiment, entrant: Entrant) -> str:
+    run = session.get_one(Run, entrant.run_id)
+    iterative = run.model != "linear"
+    parts = [f"“{run.name}”"]
+    if len(entrant.seeds) > 1:
+        parts.append(f"the average prediction of its {len(entrant.seeds)} seeds")
+    elif iterative:
+        parts.append(f"with its first declared seed ({entrant.seeds[0]})")
+    if entrant.refit_epochs:
+        rows = experiment.rows["train"] + experiment.rows["validation"]
+        epochs = f" for {entrant.refit_epochs:,} epochs with no early stopping" if iterative else ""
+        parts.append(f"refitted on the {rows:,} training and validation rows{epochs}")
+    elif experiment.schema.folds > 1:
+        parts.append("averaging the models of its folds")
+    else:
+        single = iterative and len(entrant.kept_epochs) == 1
+        kept = f" and restored to epoch {entrant.kept_epochs[0]:,}" if single else ""
+        parts.append(f"as fitted on the {experiment.rows['train']:,} training rows{kept}")
+    return ", ".join(parts)

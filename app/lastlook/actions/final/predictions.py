@@ -1,0 +1,86 @@
+"""Predictions for an uploaded file, from a run or from the final model."""
+
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import polars as pl
+from sqlalchemy.orm import Session
+
+from lastlook.actions.data.datasets import received
+from lastlook.actions.final.unlocking import find_scored_final
+from lastlook.actions.final.withholding import withheld_rows
+from lastlook.actions.lookups import find_experiment, find_final, find_scored_run
+from lastlook.export.prediction_table import beside_identifiers, prediction_table
+from lastlook.protocol.task import Array
+from lastlook.schemas.requests import SeedChoice
+from lastlook.store import errands
+from lastlook.store.models import Dataset, Experiment
+from lastlook.store.workspace import Workspace
+from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.design.features import select_features
+from lastlook.tables.read.options import Reading
+from lastlook.tables.read.reader import read_like
+
+LOCKED = "Withheld: a locked test row. Only the final plan's models predict those, after the unlock."
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The fits whose predictions are averaged. `scored` says if the final evaluation scored just these."""
+
+    experiment: Experiment
+    dataset: Dataset
+    run_id: int
+    fit_ids: list[int]
+    threshold: float
+    scored: bool
+
+
+@dataclass(frozen=True)
+class Predictions:
+    csv: bytes
+    rows: int
+    withheld: int
+
+
+def of_run(workspace: Workspace, run_id: int, seeds: SeedChoice = "first") -> Predictor:
+    with workspace.read() as session:
+        run = find_scored_run(session, run_id)
+        fit_ids = [fit.id for fit in run.fits_of(seeds)]
+        return _predictor(session, run.experiment, run.id, fit_ids, run.threshold)
+
+
+def of_final(workspace: Workspace, experiment_id: int) -> Predictor:
+    with workspace.read() as session:
+        final, experiment = find_scored_final(session, experiment_id), find_experiment(session, experiment_id)
+        return _predictor(
+            session, experiment, final.plan.chosen.run_id, final.fit_ids[0], final.plan.threshold
+        )
+
+
+def _predictor(
+    session: Session, experiment: Experiment, run_id: int, fit_ids: list[int], threshold: float
+) -> Predictor:
+    final = find_final(session, experiment.id)
+    scored = final is not None and final.result is not None and fit_ids in final.fit_ids
+    return Predictor(experiment, experiment.dataset, run_id, fit_ids, threshold, scored)
+
+
+def predict(workspace: Workspace, predictor: Predictor, content: BinaryIO) -> Predictions:
+    experiment, schema = predictor.experiment, predictor.experiment.schema
+    with received(workspace, content) as path:
+        upload = read_like(path, schema.features, Reading.model_validate(predictor.dataset.reading)).frame
+        features = select_features(upload, schema)
+        withheld = withheld_rows(workspace, experiment.id, upload, scored=predictor.scored)
+    answer = errands.ask(workspace, "predict", experiment.id, predictor.fit_ids, features)
+    table = prediction_table(schema, answer["prediction"].to_numpy(), predictor.threshold)
+    if count := int(withheld.sum()):
+        table = _withhold(table, withheld)
+    return Predictions(to_csv(beside_identifiers(table, upload, schema)), upload.height, count)
+
+
+def _withhold(table: pl.DataFrame, rows: Array) -> pl.DataFrame:
+    hidden = pl.Series(rows)
+    return table.select(
+        pl.when(~hidden).then(pl.all()).name.keep(), withheld=pl.when(hidden).then(pl.lit(LOCKED))
+    )

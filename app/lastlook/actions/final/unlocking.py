@@ -1,0 +1,187 @@
+"""The unlock, and the one result that comes of it."""
+
+import polars as pl
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from lastlook.actions.final import plans
+from lastlook.actions.lookups import find_experiment, find_final
+from lastlook.actions.training import launching
+from lastlook.actions.training.budgets import fits_spent
+from lastlook.errors import ConflictError, LastlookError, NotFoundError
+from lastlook.export.prediction_table import in_user_terms, prediction_table
+from lastlook.protocol.comparison import stands
+from lastlook.protocol.defaults import Candidate
+from lastlook.protocol.formatting import show_estimate
+from lastlook.protocol.metrics import METRICS
+from lastlook.protocol.plan import Plan
+from lastlook.protocol.task import Status
+from lastlook.schemas.requests import UnlockRequest
+from lastlook.schemas.responses import FinalView, LedgerEntry
+from lastlook.store import ledger, queue
+from lastlook.store.files import unpack
+from lastlook.store.models import Experiment, Final, FinalPredictions, Fit, Job, Run
+from lastlook.store.rows import NO_ROWS, FoldRows, load_split, save_folds
+from lastlook.store.workspace import Workspace
+from lastlook.tables.csv_writer import to_csv
+
+
+def unlock(workspace: Workspace, experiment_id: int, request: UnlockRequest) -> tuple[FinalView, bool]:
+    """One transaction freezes the plan, records the opening and queues the job. True if this call did."""
+    with workspace.write() as session:
+        experiment = find_experiment(session, experiment_id)
+        if request.confirm.strip() != experiment.name:
+            raise LastlookError(f"To unlock, type the experiment's name: {experiment.name}", "confirm")
+        if final := find_final(session, experiment_id):
+            _repeat(session, experiment, final, request)
+        else:
+            _freeze(session, workspace, experiment, request)
+    return get(workspace, experiment_id), final is None
+
+
+def _repeat(session: Session, experiment: Experiment, final: Final, request: UnlockRequest) -> None:
+    # The run's own threshold may have been moved since; a request that names none means the frozen one.
+    if request.run_id == final.plan.chosen.run_id:
+        plan = plans.draw_up(session, experiment, request)
+        if plan.model_copy(update={"threshold": request.threshold or final.plan.threshold}) == final.plan:
+            if final.error:
+                final.error = None
+                queue.enqueue(session, [_job(final)])
+            return
+    raise ConflictError("The test set was already opened, for another plan. Its result stands for good.")
+
+
+def _freeze(session: Session, workspace: Workspace, experiment: Experiment, request: UnlockRequest) -> None:
+    plan = plans.draw_up(session, experiment, request)
+    freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
+    if request.digest not in (None, plans.digest(plan, freshness)):
+        raise ConflictError(
+            "The plan or the test rows' freshness has changed since it was shown. Read it again.", "digest"
+        )
+    runs = [session.get_one(Run, entrant.run_id) for entrant in plan.entrants]
+    if plan.refit:
+        runs = _add_refits(session, workspace, experiment, plan, runs)
+    fits = [run.fits_of(plan.seeds) for run in runs]
+    fit_ids = [[fit.id for fit in its_fits] for its_fits in fits]
+    final = Final(experiment_id=experiment.id, plan=plan, fit_ids=fit_ids, freshness=freshness)
+    session.add(final)
+    session.flush()
+    refits = [fit for its_fits in fits for fit in its_fits] if plan.refit else []
+    launching.queue_fits(session, workspace, experiment, refits, then=_job(final))
+
+
+def _job(final: Final) -> Job:
+    return Job(kind="final", experiment_id=final.experiment_id, payload={"final_id": final.id}, urgent=True)
+
+
+def _add_refits(
+    session: Session, workspace: Workspace, experiment: Experiment, plan: Plan, runs: list[Run]
+) -> list[Run]:
+    everything = FoldRows(load_split(workspace.files, experiment).development, NO_ROWS, NO_ROWS)
+    folds = launching.Folds(save_folds(workspace.files, [everything]), 1)
+    twins = [
+        Candidate(run.settings, entrant.seeds, f"{run.name}, refitted", entrant.refit_epochs)
+        for run, entrant in zip(runs, plan.entrants, strict=True)
+    ]
+    refits = launching.add_runs(session, experiment, twins, role="refit", folds=folds)
+    session.flush()
+    return refits
+
+
+def get(workspace: Workspace, experiment_id: int) -> FinalView:
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        if final := find_final(session, experiment_id):
+            return _view(session, experiment, final)
+    reason = withdrawal(workspace, experiment_id)
+    raise NotFoundError(f"The test set is still locked. {reason or 'Choose a run and unlock it.'}")
+
+
+def withdrawal(workspace: Workspace, experiment_id: int) -> str | None:
+    """Why the latest plan came to nothing, if it did."""
+    with workspace.read() as session:
+        last = session.scalar(select(Final).filter_by(experiment_id=experiment_id).order_by(Final.id.desc()))
+    if last is None or last.stage != "withdrawn":
+        return None
+    return f"The last plan was withdrawn before any test row was read. {last.error}"
+
+
+def _view(session: Session, experiment: Experiment, final: Final) -> FinalView:
+    status: Status = "finished" if final.result else "failed" if final.error else "running"
+    progress = None
+    if final.plan.refit and final.stage == "preparing":
+        done = select(func.avg((Fit.epochs_run + Fit.within_epoch) / Run.fixed_epochs)).join(Fit.run)
+        progress = session.scalar(done.where(Fit.id.in_(final.fit_ids[0])))
+    return FinalView(
+        **dict(final.result or {}),
+        status=status,
+        created_at=final.created_at,
+        plan=final.plan,
+        steps=plans.steps(session, experiment, final.plan),
+        fresh=final.freshness.fresh,
+        freshness=final.freshness,
+        headline=_headline(session, experiment, final),
+        error=final.error,
+        refit_progress=progress,
+    )
+
+
+def _headline(session: Session, experiment: Experiment, final: Final) -> str:
+    warning = "" if final.freshness.fresh else f"Not a fresh test. {final.freshness.describe()} "
+    if final.error:
+        return f"{warning}Scoring failed. {final.error} Unlock again with the same plan to retry it."
+    if final.result is None:
+        return f"{warning}The plan is frozen and is being scored."
+    metric, result = experiment.schema.metric, final.result
+    name = session.get_one(Run, final.plan.chosen.run_id).name
+    if (estimate := result.results[0].metrics.get(metric)) is None:
+        return f"{warning}“{name}” was scored, but its {METRICS[metric].label} is undefined on the test rows."
+    headline = f"{warning}“{name}” has test {METRICS[metric].label} {show_estimate(estimate)}."
+    if result.verdict:
+        standing = stands(result.verdict)
+        headline += (
+            f" It {standing} the baseline: the difference is {show_estimate(result.differences[metric])}."
+        )
+    return headline
+
+
+def find_scored_final(session: Session, experiment_id: int) -> Final:
+    find_experiment(session, experiment_id)
+    final = find_final(session, experiment_id)
+    if final is None or final.result is None:
+        raise NotFoundError("There is no final result yet. Unlock the test set first.")
+    return final
+
+
+def predictions_csv(workspace: Workspace, experiment_id: int) -> bytes:
+    with workspace.read() as session:
+        plan, schema = (
+            find_scored_final(session, experiment_id).plan,
+            find_experiment(session, experiment_id).schema,
+        )
+        stored = unpack(session.get_one(FinalPredictions, experiment_id).content)
+    table = pl.DataFrame({"row": stored["rows"], "actual": in_user_terms(schema, stored["actual"])})
+    table = table.hstack(prediction_table(schema, stored["chosen"], plan.threshold))
+    if plan.baseline:
+        baseline = prediction_table(schema, stored["baseline"], plan.threshold)
+        table = table.hstack(baseline.rename(lambda name: f"baseline_{name}"))
+    return to_csv(table)
+
+
+def ledger_entries(workspace: Workspace) -> list[LedgerEntry]:
+    with workspace.read() as session:
+        return [
+            LedgerEntry(
+                experiment_id=experiment.id,
+                name=experiment.name,
+                target=experiment.schema.target,
+                created_at=experiment.created_at,
+                deleted_at=experiment.deleted_at,
+                rows=experiment.rows,
+                fits_spent=fits_spent(session, experiment.id).total(),
+                final=_view(session, experiment, final)
+                if (final := find_final(session, experiment.id))
+                else None,
+            )
+            for experiment in session.scalars(select(Experiment).order_by(Experiment.id)).all()
+        ]

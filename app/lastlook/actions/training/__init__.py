@@ -1,0 +1,1 @@
+"""Runs and searches: launching, watching and comparing them."""

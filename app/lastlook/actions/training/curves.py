@@ -1,0 +1,76 @@
+"""Training curves: whole, thinned for drawing, or past a cursor for live streams."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from lastlook.actions.lookups import find_run
+from lastlook.errors import LastlookError
+from lastlook.protocol.diagnostics import thin
+from lastlook.schemas.responses import CurveView
+from lastlook.store.progress import SERIES, LossCurve, read_curves
+from lastlook.store.workspace import Workspace
+from lastlook.tables.csv_writer import to_csv
+
+
+def _read(workspace: Workspace, run_id: int) -> list[LossCurve]:
+    with workspace.read() as session:
+        find_run(session, run_id)
+        return read_curves(session, [run_id])[0]
+
+
+def _series(curve: LossCurve, points: int | None) -> dict[str, Any]:
+    """A `CurveView` with arrays for lists: on long curves, making Python floats would dominate."""
+    shown = np.arange(len(curve.values))
+    if points and len(shown) > points:
+        kept = [curve.best_epoch - curve.first_epoch] if curve.best_epoch else []
+        shown = np.union1d(*(thin(curve.values[:, loss], points // 2, kept) for loss in (0, 1)))
+    names = ("run_id", "fit_id", "seed", "fold", "best_epoch")
+    columns = dict(zip(SERIES, np.ascontiguousarray(curve.values[shown].T), strict=True))
+    return {name: getattr(curve, name) for name in names} | {"epoch": shown + curve.first_epoch} | columns
+
+
+def _json(curves: list[LossCurve], points: int | None) -> bytes:
+    # orjson writes NaN and infinity as null, which keeps the JSON strict.
+    return orjson.dumps([_series(curve, points) for curve in curves], option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def as_json(workspace: Workspace, run_id: int, points: int | None = None) -> bytes:
+    return _json(_read(workspace, run_id), points)
+
+
+def get(workspace: Workspace, run_id: int, points: int | None = None) -> list[CurveView]:
+    return [CurveView(**curve) for curve in orjson.loads(as_json(workspace, run_id, points))]
+
+
+def since(
+    workspace: Workspace, run_ids: Collection[int], cursor: int, points: int | None
+) -> tuple[bytes | None, int]:
+    """The epochs committed past a cursor, if any, and the new cursor."""
+    with workspace.read() as session:
+        curves, cursor = read_curves(session, run_ids, cursor)
+    grown = [curve for curve in curves if len(curve.values)]
+    return _json(grown, points) if grown else None, cursor
+
+
+def as_csv(workspace: Workspace, run_ids: Collection[int]) -> bytes:
+    if not run_ids:
+        raise LastlookError("Name the runs whose curves you want.", "runs")
+    curves = [curve for run_id in run_ids for curve in _read(workspace, run_id)]
+    frames = [
+        pl.DataFrame(curve.values, schema=SERIES, orient="row")
+        .with_row_index("epoch", 1)
+        .select(
+            pl.lit(curve.run_id, pl.Int64).alias("run_id"),
+            pl.lit(curve.seed, pl.Int64).alias("seed"),
+            pl.lit(curve.fold, pl.Int64).alias("fold"),
+            "epoch",
+            pl.col(SERIES).fill_nan(None),
+            kept=pl.col("epoch") == (curve.best_epoch or 0),
+        )
+        for curve in curves
+    ]
+    return to_csv(pl.concat(frames))

@@ -1,0 +1,183 @@
+"""From candidates to queued stacks: checks, run and fit rows, jobs."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from lastlook import machine
+from lastlook.actions.lookups import IS_VISIBLE, VISIBLE_ROLES, find_final, fold_count
+from lastlook.actions.training import budgets
+from lastlook.errors import LastlookError
+from lastlook.protocol.defaults import DEFAULT_SEEDS, Candidate
+from lastlook.protocol.experiment import TASK_METRICS
+from lastlook.protocol.settings import FAMILY_NAMES, LinearSettings, NetworkSettings, Settings
+from lastlook.protocol.stacks import checkpoint_bytes, memory_needed, stack_key, stack_size
+from lastlook.protocol.task import Family
+from lastlook.store import queue
+from lastlook.store.models import Experiment, Fit, Job, Role, Run
+from lastlook.store.workspace import Workspace
+
+MAX_LAUNCH_FITS = 10_000
+MAX_CHECKPOINT_BYTES = 400 * 2**20
+# Below this, a second stack on another core costs more in overhead than it saves.
+FEWEST_FITS_A_CORE = 4
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The rows that a launch trains on."""
+
+    file: str
+    count: int
+
+
+def declared_seeds(model: Family, seeds: list[int] | int | None) -> list[int]:
+    declared = (
+        DEFAULT_SEEDS[model] if seeds is None else list(range(seeds)) if isinstance(seeds, int) else seeds
+    )
+    # A linear model has no randomness, so further seeds would only spend the budget.
+    return declared[:1] if model == "linear" else declared
+
+
+def fits_by_model(candidates: Sequence[Candidate], folds: int) -> Counter[Family]:
+    fits = Counter[Family]()
+    for candidate in candidates:
+        fits[candidate.settings.model] += len(candidate.seeds) * folds
+    return fits
+
+
+def check(session: Session, experiment: Experiment, candidates: Sequence[Candidate]) -> None:
+    """Whether a user may launch these."""
+    for candidate in candidates:
+        _check_task(experiment, candidate.settings)
+        _check_memory(experiment, candidate.settings)
+    wanted = fits_by_model(candidates, fold_count(experiment))
+    _check_count(wanted.total())
+    budgets.check(session, experiment.id, wanted)
+
+
+def launch(
+    session: Session,
+    workspace: Workspace,
+    experiment: Experiment,
+    candidates: Sequence[Candidate],
+    *,
+    role: Role = "candidate",
+    search_id: int | None = None,
+    folds: Folds | None = None,
+) -> list[Run]:
+    runs = add_runs(session, experiment, candidates, role=role, search_id=search_id, folds=folds)
+    queue_fits(session, workspace, experiment, [fit for run in runs for fit in run.fits])
+    return runs
+
+
+def add_runs(
+    session: Session,
+    experiment: Experiment,
+    candidates: Sequence[Candidate],
+    *,
+    role: Role,
+    search_id: int | None = None,
+    folds: Folds | None = None,
+) -> list[Run]:
+    folds = folds or Folds(experiment.folds_file, fold_count(experiment))
+    _check_count(fits_by_model(candidates, folds.count).total())
+    after_test = role in VISIBLE_ROLES and find_final(session, experiment.id) is not None
+    earlier = session.scalar(select(func.count()).where(Run.experiment_id == experiment.id, IS_VISIBLE)) or 0
+    runs = [
+        Run(
+            experiment_id=experiment.id,
+            search_id=search_id,
+            role=role,
+            name=candidate.name or f"{FAMILY_NAMES[candidate.settings.model]} {number}",
+            after_test=after_test,
+            model=candidate.settings.model,
+            settings=candidate.settings,
+            seeds=candidate.seeds,
+            folds_file=folds.file,
+            fit_count=len(candidate.seeds) * folds.count,
+            fixed_epochs=candidate.fixed_epochs,
+            fits=[Fit(seed=seed, fold=fold) for seed in candidate.seeds for fold in range(folds.count)],
+        )
+        for number, candidate in enumerate(candidates, earlier)
+    ]
+    session.add_all(runs)
+    return runs
+
+
+def queue_fits(
+    session: Session,
+    workspace: Workspace,
+    experiment: Experiment,
+    fits: Sequence[Fit],
+    then: Job | None = None,
+) -> None:
+    """One job for each stack. `then` joins the launch and waits for them all."""
+    stacks = _stacks(experiment, fits, workers=len(workspace.heartbeats.alive()))
+    jobs = [Job(kind="train", experiment_id=experiment.id) for _ in stacks]
+    queue.enqueue(session, [*jobs, then] if then else jobs)
+    for job, stack in zip(jobs, stacks, strict=True):
+        for fit in stack:
+            fit.job = job
+    session.flush()
+
+
+def _stacks(experiment: Experiment, fits: Sequence[Fit], workers: int) -> list[list[Fit]]:
+    groups = defaultdict(list)
+    # By fold, so that the fits of a stack share their rows.
+    for fit in sorted(fits, key=lambda fit: fit.fold):
+        groups[stack_key(fit.run.settings)].append(fit)
+    stacks = []
+    for group in groups.values():
+        needed = math.ceil(len(group) / stack_size(group[0].run.settings, *_size(experiment)))
+        count = max(needed, min(workers // len(groups), len(group) // FEWEST_FITS_A_CORE))
+        stacks += [group[len(group) * i // count : len(group) * (i + 1) // count] for i in range(count)]
+    return stacks
+
+
+def _size(experiment: Experiment) -> tuple[int, int, int]:
+    """Rows, features and outputs."""
+    rows = experiment.rows["train"] + experiment.rows["validation"]
+    return rows, experiment.width, max(1, len(experiment.schema.classes))
+
+
+def _check_count(fits: int) -> None:
+    if fits > MAX_LAUNCH_FITS:
+        raise LastlookError(
+            f"This would launch {fits:,} fits, and the limit is {MAX_LAUNCH_FITS:,}. "
+            "Use fewer runs, seeds or folds."
+        )
+
+
+def _check_task(experiment: Experiment, settings: Settings) -> None:
+    """A setting that would do nothing is refused, lest it seem to have been tried."""
+    task = experiment.schema.task
+    if task == "regression" and settings.class_weights != "none":
+        raise LastlookError("Class weights need classes, and this target is a number.", "class_weights")
+    if isinstance(settings, NetworkSettings) and settings.monitor not in ("loss", *TASK_METRICS[task]):
+        choices = ", ".join(TASK_METRICS[task])
+        raise LastlookError(f"{settings.monitor} does not suit {task}. Monitor loss, {choices}.", "monitor")
+    if isinstance(settings, LinearSettings):
+        used, unused = ("C", "alpha") if task == "classification" else ("alpha", "C")
+        if getattr(settings, unused) != LinearSettings.model_fields[unused].default:
+            raise LastlookError(f"{unused} has no effect in {task}. Set {used} instead.", unused)
+
+
+def _check_memory(experiment: Experiment, settings: Settings) -> None:
+    rows, width, outputs = _size(experiment)
+    field = "hidden" if isinstance(settings, NetworkSettings) else None
+    limits = [
+        ("of memory", memory_needed(settings, rows, width, outputs), machine.memory() // 2),
+        ("for its checkpoint", checkpoint_bytes(settings, width, outputs), MAX_CHECKPOINT_BYTES),
+    ]
+    for what, needed, allowed in limits:
+        if needed > allowed:
+            raise LastlookError(
+                f"One fit would need about {needed / 2**30:.1f} GB {what}, and {allowed / 2**30:.1f} GB is "
+                "the most that it can have here. Choose a smaller model or fewer features.",
+                field,
+            )

@@ -1,0 +1,108 @@
+"""An experiment's runs as a table: ranked by the selection metric, sorted, filtered and paged in SQL."""
+
+from typing import Any
+
+import polars as pl
+from sqlalchemy import ColumnElement, Select, func, or_, select
+from sqlalchemy.orm import Session, selectinload
+
+from lastlook.actions.lookups import IS_VISIBLE, find_experiment
+from lastlook.protocol.metrics import METRICS
+from lastlook.schemas.requests import RunQuery
+from lastlook.schemas.responses import Attempt, RankedRun, RunPage
+from lastlook.schemas.search import show_value
+from lastlook.store.models import Experiment, Run
+from lastlook.store.workspace import Workspace
+from lastlook.tables.csv_writer import to_csv
+
+_ORDERS: dict[str, Any] = {
+    "name": func.lower(Run.name),
+    "model": Run.model,
+    "status": Run.status,
+    "seconds": Run.seconds,
+    "created": Run.id,
+}
+
+
+def best_first(experiment: Experiment, reverse: bool = False) -> ColumnElement[float | None]:
+    """Failed and unfinished runs have no score, and come last either way."""
+    descending = METRICS[experiment.schema.metric].higher_is_better != reverse
+    return (Run.score.desc() if descending else Run.score.asc()).nulls_last()
+
+
+def visible_runs(experiment_id: int) -> Select[Run]:
+    return select(Run).where(Run.experiment_id == experiment_id, IS_VISIBLE)
+
+
+def page(workspace: Workspace, experiment_id: int, query: RunQuery) -> RunPage:
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        matching = _matching(experiment, query)
+        total = session.scalar(matching.with_only_columns(func.count()).order_by(None)) or 0
+        items = _ranked(session, experiment, matching.offset(query.offset).limit(query.limit))
+    return RunPage(items=items, total=total)
+
+
+def _matching(experiment: Experiment, query: RunQuery) -> Select[Run]:
+    equal = query.model_dump(include={"model", "status", "search_id"}, exclude_none=True)
+    runs = visible_runs(experiment.id).filter_by(**equal)
+    if not query.archived:
+        runs = runs.filter_by(archived=False)
+    if query.text:
+        runs = runs.where(
+            or_(*(text.icontains(query.text, autoescape=True) for text in (Run.name, Run.note)))
+        )
+    if query.sort == "score":
+        return runs.order_by(best_first(experiment, query.reverse), Run.id)
+    return runs.order_by(_ORDERS[query.sort].desc() if query.reverse else _ORDERS[query.sort], Run.id)
+
+
+def _ranked(session: Session, experiment: Experiment, query: Select[Run]) -> list[RankedRun]:
+    runs = session.scalars(query.options(selectinload(Run.fits))).all()
+    scored = visible_runs(experiment.id).where(Run.score.is_not(None)).with_only_columns(Run.id)
+    in_order = session.connection().scalars(scored.order_by(best_first(experiment), Run.id)).all()
+    ranks = {run_id: rank for rank, run_id in enumerate(in_order, 1)}
+    views = [RankedRun.model_validate(run) for run in runs]
+    for view in views:
+        view.rank = ranks.get(view.id)
+    return views
+
+
+def table_csv(workspace: Workspace, experiment_id: int, query: RunQuery) -> bytes:
+    """All the runs that match, whatever the page."""
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        runs = _ranked(session, experiment, _matching(experiment, query))
+    plain = {"id", "rank", "name", "model", "status", "score", "spread", "seconds", "note", "after_test"}
+    rows = [
+        run.model_dump(include=plain)
+        | {"seeds": " ".join(map(str, run.seeds))}
+        | {f"validation_{name}": value for name, value in run.metrics.items()}
+        | {name: show_value(value) for name, value in run.settings}
+        for run in runs
+    ]
+    return to_csv(pl.DataFrame(rows, infer_schema_length=None))
+
+
+def history(workspace: Workspace, experiment_id: int) -> list[Attempt]:
+    """Everything that was tried, in order, archived or not."""
+    columns = (
+        Run.id.label("run_id"),
+        Run.name,
+        Run.model,
+        Run.status,
+        Run.archived,
+        Run.after_test,
+        Run.score,
+    )
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        query = visible_runs(experiment_id).with_only_columns(*columns, Run.fit_count).order_by(Run.id)
+        rows = session.execute(query).all()
+    better = max if METRICS[experiment.schema.metric].higher_is_better else min
+    attempts, spent, best = [], 0, None
+    for row in rows:
+        spent += row.fit_count
+        best = better((score for score in (best, row.score) if score is not None), default=None)
+        attempts.append(Attempt(**row._asdict(), fits_spent=spent, best_so_far=best))
+    return attempts

@@ -1,0 +1,93 @@
+"""Runs declared together: from a grid and ranges, or as recommended."""
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from lastlook.actions.lookups import find_experiment, find_search, fold_count, shape_of
+from lastlook.actions.training import launching, nested, runs
+from lastlook.errors import ConflictError
+from lastlook.protocol.defaults import Candidate, Shape, recommended_search, resolve
+from lastlook.protocol.settings import FAMILY_NAMES
+from lastlook.schemas.requests import SearchRequest
+from lastlook.schemas.responses import SearchPreview, SearchView
+from lastlook.schemas.search import describe, differing
+from lastlook.store.models import Run, Search
+from lastlook.store.progress import overall_status
+from lastlook.store.workspace import Workspace
+
+
+def _candidates(request: SearchRequest | None, shape: Shape) -> list[Candidate]:
+    """Without a request, the recommended search. Each run is named after what sets it apart."""
+    if request is None:
+        return recommended_search(shape)
+    seeds = launching.declared_seeds(request.model, request.seeds)
+    resolved = (resolve(request.model, point, shape) for point in request.points())
+    distinct = list({settings.model_dump_json(): settings for settings in resolved}.values())
+    varied, family = differing(distinct), FAMILY_NAMES[request.model]
+    return [
+        Candidate(settings, seeds, f"{family}: {describe(settings, varied)}"[:200] if varied else None)
+        for settings in distinct
+    ]
+
+
+def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | None) -> SearchPreview:
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        candidates = _candidates(request, shape_of(experiment))
+        refusal = None
+        try:
+            launching.check(session, experiment, candidates)
+        except ConflictError as over_budget:
+            refusal = str(over_budget)
+    fits = launching.fits_by_model(candidates, fold_count(experiment))
+    names = [each.name or FAMILY_NAMES[each.settings.model] for each in candidates]
+    return SearchPreview(runs=len(names), fits=fits.total(), fits_by_model=fits, names=names, refusal=refusal)
+
+
+def launch(workspace: Workspace, experiment_id: int, request: SearchRequest | None) -> SearchView:
+    with workspace.write() as session:
+        experiment = find_experiment(session, experiment_id)
+        candidates = _candidates(request, shape_of(experiment))
+        launching.check(session, experiment, candidates)
+        earlier = session.scalar(select(func.count()).where(Search.experiment_id == experiment_id)) or 0
+        name = (request.name or f"Search {earlier + 1}") if request else "Recommended search"
+        search = Search(experiment_id=experiment_id, name=name)
+        session.add(search)
+        session.flush()
+        launching.launch(session, workspace, experiment, candidates, search_id=search.id)
+    return get(workspace, search.id)
+
+
+def get(workspace: Workspace, search_id: int) -> SearchView:
+    with workspace.read() as session:
+        return _view(session, find_search(session, search_id))
+
+
+def list_all(workspace: Workspace, experiment_id: int) -> list[SearchView]:
+    with workspace.read() as session:
+        find_experiment(session, experiment_id)
+        searches = session.scalars(select(Search).filter_by(experiment_id=experiment_id).order_by(Search.id))
+        return [_view(session, search) for search in searches.all()]
+
+
+def stop(workspace: Workspace, search_id: int) -> SearchView:
+    with workspace.write() as session:
+        find_search(session, search_id)
+        runs.stop_runs(session, session.scalars(select(Run).filter_by(search_id=search_id)).all())
+    return get(workspace, search_id)
+
+
+def _view(session: Session, search: Search) -> SearchView:
+    query = select(Run.id, Run.status, Run.fit_count).filter_by(search_id=search.id, role="candidate")
+    members = session.execute(query.order_by(Run.id)).all()
+    run_ids = [run.id for run in members]
+    return SearchView(
+        id=search.id,
+        experiment_id=search.experiment_id,
+        name=search.name,
+        created_at=search.created_at,
+        status=overall_status([run.status for run in members]),
+        run_ids=run_ids,
+        fits=sum(run.fit_count for run in members),
+        nested=nested.view(session, search, run_ids),
+    )

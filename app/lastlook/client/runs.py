@@ -1,0 +1,184 @@
+"""Handles on runs, searches and final results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+from pydantic import PrivateAttr
+
+from lastlook.client.connection import Connection, Handle, wait_until
+from lastlook.client.frames import TableLike, as_upload, read_predictions
+from lastlook.errors import LastlookError
+from lastlook.protocol.task import ACTIVE
+from lastlook.schemas.requests import SeedChoice
+from lastlook.schemas.responses import (
+    CurveView,
+    ExperimentView,
+    FinalView,
+    Importance,
+    RankedRun,
+    RunDiagnostics,
+    RunView,
+    SearchView,
+)
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+CURVE_POINTS = 2000
+
+
+def save(content: bytes, path: str | Path) -> Path:
+    target = Path(path).expanduser()
+    target.write_bytes(content)
+    return target
+
+
+def plot_curves(api: Connection, experiment: ExperimentView, runs: Sequence[RunView]) -> "Figure":
+    from lastlook.client.figures import curves_figure
+
+    def curves_of(run_id: int) -> list[CurveView]:
+        return api.get(list[CurveView], f"/runs/{run_id}/curves", points=CURVE_POINTS)
+
+    curves = [curve for run in runs for curve in curves_of(run.id)]
+    return curves_figure(
+        experiment, {run.id: run.name for run in runs}, curves, curves_of(experiment.baseline_id)
+    )
+
+
+def _predict(api: Connection, path: str, classes: list[str], table: TableLike, **query: Any) -> pl.DataFrame:
+    with as_upload(table) as upload:
+        csv = api.send("POST", f"{path}/predict", query=query, files={"file": (upload.name, upload.content)})
+    return read_predictions(csv, classes)
+
+
+class Run(RankedRun, Handle):
+    """One model family with one set of settings. `rank` is set only where runs are listed."""
+
+    @property
+    def _path(self) -> str:
+        return f"/runs/{self.id}"
+
+    def _experiment(self) -> ExperimentView:
+        return self._api.get(ExperimentView, f"/experiments/{self.experiment_id}")
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Until the run has ended. A failed run raises its reason."""
+        wait_until(lambda: self.refresh().status not in ACTIVE, timeout)
+        if self.status == "failed":
+            raise LastlookError(f"“{self.name}” failed. {self.error}")
+        return self
+
+    def stop(self) -> Self:
+        """Ask the run to stop and keep its best weights. `wait` returns once it has."""
+        return self._ask("POST", "/stop")
+
+    def resume(self) -> Self:
+        return self._ask("POST", "/resume")
+
+    def change(self, **fields: Any) -> Self:
+        """Set `name`, `note`, `archived` or `threshold`."""
+        return self._ask("PATCH", body=fields)
+
+    def curves(self) -> pl.DataFrame:
+        """A row for each epoch of each fit."""
+        whole = dict.fromkeys(("seed", "fold", "epoch"), pl.Int64)
+        series = dict.fromkeys(("train_loss", "val_loss", "batch_loss", "monitored"), pl.Float64)
+        rows = [
+            (curve.seed, curve.fold, epoch, *values, epoch == curve.best_epoch)
+            for curve in self._api.get(list[CurveView], f"{self._path}/curves")
+            for epoch, *values in zip(curve.epoch, *(getattr(curve, name) for name in series), strict=True)
+        ]
+        return pl.DataFrame(rows, schema={**whole, **series, "kept": pl.Boolean}, orient="row")
+
+    def plot(self) -> "Figure":
+        """The loss curves, with the kept epochs and the baseline."""
+        return plot_curves(self._api, self._experiment(), [self])
+
+    def diagnostics(self, seed: int | None = None, threshold: float | None = None) -> RunDiagnostics:
+        return self._api.get(RunDiagnostics, f"{self._path}/diagnostics", seed=seed, threshold=threshold)
+
+    def importance(self) -> pl.DataFrame:
+        """Permutation importance on the validation rows."""
+        return pl.DataFrame(self._api.post(list[Importance], f"{self._path}/importance"))
+
+    def predict(self, table: TableLike, seeds: SeedChoice = "first") -> pl.DataFrame:
+        """A row for each of the table's. Locked test rows get nulls, and the reason under `withheld`."""
+        return _predict(self._api, self._path, self._experiment().classes, table, seeds=seeds)
+
+    def save_bundle(self, path: str | Path, seeds: SeedChoice = "first") -> Path:
+        return save(self._api.send("GET", f"{self._path}/bundle", query={"seeds": seeds}), path)
+
+    def save_onnx(self, path: str | Path, seeds: SeedChoice = "first") -> Path:
+        return save(self._api.send("GET", f"{self._path}/model.onnx", query={"seeds": seeds}), path)
+
+
+class Search(SearchView, Handle):
+    """Runs declared together."""
+
+    @property
+    def _path(self) -> str:
+        return f"/searches/{self.id}"
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Until its runs, and its nested estimate if it has one, have ended."""
+
+        def has_ended() -> bool:
+            return self.refresh().status not in ACTIVE and not (self.nested and self.nested.status in ACTIVE)
+
+        wait_until(has_ended, timeout)
+        return self
+
+    def stop(self) -> Self:
+        return self._ask("POST", "/stop")
+
+    def estimate_nested(self, **fields: Any) -> Self:
+        """Cross-validate the whole search over `outer_folds`. The result is in `nested` after `wait`."""
+        return self._ask("POST", "/nested", fields)
+
+
+class Final(FinalView, Handle):
+    """The one scoring of a plan on the test rows."""
+
+    _experiment: ExperimentView = PrivateAttr()
+
+    def _of(self, experiment: ExperimentView) -> Self:
+        self._experiment = experiment
+        return self
+
+    @property
+    def _path(self) -> str:
+        return f"/experiments/{self._experiment.id}/final"
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Until the plan is scored. A failure raises its reason."""
+        wait_until(lambda: self.refresh().status not in ACTIVE, timeout)
+        if self.status == "failed":
+            raise LastlookError(self.headline)
+        return self
+
+    def scores(self) -> pl.DataFrame:
+        """Each test metric with its 95% interval, for the chosen run, the baseline and their difference."""
+        sides = zip(("chosen", "baseline"), (result.metrics for result in self.results), strict=False)
+        return pl.DataFrame(
+            [
+                {"of": side, "metric": metric, **estimate.model_dump()}
+                for side, estimates in (*sides, ("difference", self.differences))
+                for metric, estimate in estimates.items()
+            ]
+        )
+
+    def predictions(self) -> pl.DataFrame:
+        """The plan's predictions for the test rows."""
+        csv = self._api.send("GET", f"{self._path}/predictions.csv")
+        return read_predictions(csv, self._experiment.classes, counts_rows=True)
+
+    def predict(self, table: TableLike) -> pl.DataFrame:
+        return _predict(self._api, self._path, self._experiment.classes, table)
+
+    def save_bundle(self, path: str | Path) -> Path:
+        return save(self._api.send("GET", f"{self._path}/bundle"), path)
+
+    def save_onnx(self, path: str | Path) -> Path:
+        return save(self._api.send("GET", f"{self._path}/model.onnx"), path)

@@ -1,0 +1,1 @@
+"""What leaves the workspace: bundles, ONNX models and tables of predictions."""

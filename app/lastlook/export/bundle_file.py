@@ -1,0 +1,194 @@
+"""A bundle as a zip of JSON and safetensors. Loading trusts nothing, and extracts nothing to disk."""
+
+import hashlib
+import io
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+
+from lastlook.errors import DamagedError, LastlookError, TooLargeError
+from lastlook.export.bundle import Bundle, Card
+from lastlook.protocol.preprocessing import Preprocessing
+from lastlook.protocol.task import Array
+from lastlook.store.files import pack, unpack
+from lastlook.tables.design.features import feature_columns
+
+T = TypeVar("T")
+
+FORMAT = 1
+MAX_BYTES = 4 * 2**30
+MAX_JSON_BYTES = 64 * 2**20
+# Weights hardly compress, so beyond a size that is harmless, a bundle is never many times its zip.
+HARMLESS_BYTES, MAX_RATIO = 128 * 2**20, 50
+
+README = b"""A model exported from Lastlook
+
+    lastlook predict THIS.zip NEW_ROWS.csv -o predictions.csv
+    lastlook reproduce THIS.zip ORIGINAL_TABLE.csv
+
+manifest.json      The format's version, and the SHA-256 of every other file.
+model.json         Features in order, classes, settings, seeds, kept epochs, scores, package versions.
+rows.safetensors   The row numbers of each set and fold, counting data rows from 0.
+preprocessing/     What was learned about the columns from each fold's training rows.
+weights/           The kept weights of each fit. The model is the mean of their predictions.
+checkpoints/       For a stopped fit only: its last weights and optimiser state.
+
+Nothing here is pickled, and no code in it is run.
+"""
+
+
+class Manifest(BaseModel):
+    lastlook_bundle: int
+    sha256: dict[str, str]
+
+
+def dump(bundle: Bundle) -> bytes:
+    """Equal bundles give equal bytes."""
+    files = {"README.txt": README, "model.json": _json(bundle.card), "rows.safetensors": pack(bundle.rows)}
+    files |= {f"preprocessing/fold-{fold}.json": _json(each) for fold, each in bundle.preprocessing.items()}
+    files |= {f"weights/{key}.safetensors": pack(weights) for key, weights in bundle.weights.items()}
+    files |= {f"checkpoints/{key}.safetensors": content for key, content in bundle.checkpoints.items()}
+    if (size := sum(map(len, files.values()))) > MAX_BYTES:
+        raise TooLargeError(
+            f"The bundle would hold {size / 2**30:.1f} GB, and the limit is {MAX_BYTES // 2**30} GB. "
+            "Export only the first seed."
+        )
+    manifest = Manifest(lastlook_bundle=FORMAT, sha256={name: _sha256(files[name]) for name in files})
+    with ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in ({"manifest.json": _json(manifest)} | files).items():
+            entry = ZipInfo(name)  # Dated 1980.
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content, ZIP_STORED if name.startswith("weights/") else ZIP_DEFLATED, 1)
+    return buffer.getvalue()
+
+
+def load(path: Path) -> Bundle:
+    try:
+        with ZipFile(path) as archive:
+            _check_entries(archive.infolist(), path.stat().st_size)
+            files = _verified(archive)
+    # RuntimeError is zipfile's word for a password, or a feature that it lacks.
+    except (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise damaged("it is not a readable zip") from error
+
+    card = _parse(files, "model.json", Card.model_validate_json)
+    bundle = Bundle(
+        card,
+        _parse(files, "rows.safetensors", unpack),
+        {
+            fold: _parse(files, f"preprocessing/fold-{fold}.json", Preprocessing.model_validate_json)
+            for fold in sorted({fit.fold for fit in card.fits})
+        },
+        {fit.key: _parse(files, f"weights/{fit.key}.safetensors", unpack) for fit in card.fits},
+    )
+    _check_columns(bundle)
+    _check_rows(bundle)
+    return bundle
+
+
+def damaged(cause: str) -> DamagedError:
+    return DamagedError(f"The bundle cannot be used: {cause}. Download it again, and leave it zipped.")
+
+
+def _json(model: BaseModel) -> bytes:
+    return model.model_dump_json(indent=1).encode()
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _check_entries(entries: list[ZipInfo], zipped: int) -> None:
+    unpacked = sum(entry.file_size for entry in entries)
+    if unpacked > (limit := min(MAX_BYTES, max(HARMLESS_BYTES, MAX_RATIO * zipped))):
+        raise damaged(f"it unpacks to {unpacked >> 20:,} MB, and the limit at its size is {limit >> 20:,} MB")
+    if len({entry.filename for entry in entries}) < len(entries):
+        raise damaged("it holds two files of one name")
+    for entry in entries:
+        # Other methods cannot be told to stop at the size that an entry declares.
+        if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise damaged(f"{entry.filename[:80]!r} is compressed by a method other than deflate")
+        if entry.filename.endswith(".json") and entry.file_size > MAX_JSON_BYTES:
+            raise damaged(f"{entry.filename[:80]!r} is larger than {MAX_JSON_BYTES >> 20} MB")
+
+
+def _verified(archive: ZipFile) -> dict[str, bytes]:
+    def read(name: str) -> bytes:
+        with archive.open(name) as file:
+            return file.read(archive.getinfo(name).file_size)
+
+    names = {entry.filename for entry in archive.infolist() if not entry.is_dir()}
+    files = {name: read(name) for name in names & {"manifest.json"}}
+    manifest = _parse(files, "manifest.json", Manifest.model_validate_json)
+    if manifest.lastlook_bundle != FORMAT:
+        raise LastlookError(
+            f"The bundle has format {manifest.lastlook_bundle}, and this release reads format {FORMAT}. "
+            "Upgrade Lastlook."
+        )
+    if strays := names - {"manifest.json", *manifest.sha256}:
+        raise damaged(f"{min(strays)[:80]!r} is not in its manifest")
+    for name, checksum in manifest.sha256.items():
+        if name not in names:
+            raise damaged(f"{name[:80]!r} is missing")
+        files[name] = read(name)
+        if _sha256(files[name]) != checksum:
+            raise damaged(f"{name[:80]!r} does not match its checksum")
+    return files
+
+
+def _parse(files: dict[str, bytes], name: str, parse: Callable[[bytes], T]) -> T:
+    if name not in files:
+        raise damaged(f"{name!r} is missing")
+    try:
+        return parse(files[name])
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))[:80]
+        raise damaged(f"{name!r} is not valid{f' at {place!r}' * bool(place)} ({problem['msg']})") from error
+    except (SafetensorError, KeyError, ValueError) as error:  # KeyError names a type that numpy lacks.
+        raise damaged(f"{name!r} does not hold arrays of numbers") from error
+
+
+def _check_columns(bundle: Bundle) -> None:
+    design = bundle.card.design
+    if len(design.classes) == 1 or bool(design.classes) != (design.task == "classification"):
+        raise damaged("its classes do not suit its task")
+    fitted_as = {"text": "category", "smiles": "number"}
+    wanted = [
+        (name, fitted_as.get(kind := design.features[feature], kind))
+        for feature, names in feature_columns(design).items()
+        for name in names
+    ]
+    for fold, preprocessing in bundle.preprocessing.items():
+        if not wanted or [(column.name, column.kind) for column in preprocessing.columns] != wanted:
+            raise damaged(f"the preprocessing of fold {fold} is for other columns than the model's")
+
+
+def _check_rows(bundle: Bundle) -> None:
+    """Whatever a bundle says, retraining must not reach its test rows."""
+
+    def numbers(name: str) -> Array:
+        rows = bundle.rows.get(name)
+        if rows is None or rows.ndim != 1 or rows.dtype.kind != "i":
+            raise damaged(f"it has no row numbers for {name!r}")
+        return rows
+
+    parts = [f"{fold}.{part}" for fold in bundle.preprocessing for part in ("train", "validation")]
+    for name in ("train", "validation", "test", *parts):
+        rows = numbers(name)
+        if (rows < 0).any() or (rows >= bundle.card.source.rows).any() or (np.diff(rows) <= 0).any():
+            raise damaged(f"the row numbers of {name!r} do not ascend within the table")
+        if not len(rows) and not (bundle.card.refit_epochs and name.endswith(".validation")):
+            raise damaged(f"{name!r} has no rows")
+    development = bundle.development
+    outside = any(not np.isin(numbers(name), development).all() for name in parts)
+    if outside or np.isin(numbers("test"), development).any():
+        raise damaged("it would train or validate on rows that are not for that")
+    if bundle.card.test is not None and len(numbers("test_units")) != len(numbers("test")):
+        raise damaged("its test rows and their units differ in number")

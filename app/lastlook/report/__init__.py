@@ -1,0 +1,1 @@
+"""An experiment's report: its contents, its methods paragraph and its HTML."""

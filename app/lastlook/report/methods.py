@@ -1,0 +1,258 @@
+"""The methods paragraph: what was done, in sentences that a paper can take as they are."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from lastlook.protocol.formatting import counted, show_estimate
+from lastlook.protocol.metrics import METRICS
+from lastlook.protocol.plan import Entrant
+from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, Settings
+from lastlook.protocol.task import Family, Task
+from lastlook.schemas.report import ReportData, TriedRun
+from lastlook.schemas.responses import ExperimentView, FinalView
+from lastlook.schemas.search import show_value
+from lastlook.tables import chem
+
+KIND_WORDS = {
+    "number": "numeric",
+    "category": "categorical",
+    "text": "categorical",
+    "date": "date",
+    "smiles": "SMILES",
+}
+FAMILY_WORDS: dict[Family, str] = {"mlp": "network", "linear": "linear", "boosting": "boosting"}
+IGNORED: dict[Task, set[str]] = {"classification": {"alpha"}, "regression": {"C", "class_weights"}}
+PACKAGES = {
+    "lastlook": "Lastlook",
+    "python": "Python",
+    "torch": "PyTorch",
+    "scikit-learn": "scikit-learn",
+    "rdkit": "RDKit",
+}
+TEST_UNITS = {
+    "group": "groups",
+    "scaffold": "scaffolds",
+    "time": "blocks of consecutive times",
+    "ordered": "blocks of consecutive rows",
+}
+
+
+def methods(record: ReportData) -> str:
+    sentences = [_data(record), *_split(record), *_preprocessing(record.experiment), *_development(record)]
+    if record.final:
+        sentences += [*_plan(record, record.final), *_test(record, record.final)]
+    else:
+        sentences.append("The test rows have not been opened, and no test result is reported.")
+    return " ".join([*sentences, *_disclosures(record), *_software(record)])
+
+
+def titled_settings(settings: Settings, task: Task) -> dict[str, str]:
+    """The settings that affect this task, under the titles of their declarations."""
+    fields = type(settings).model_fields
+    return {
+        fields[name].title or name: show_value(value)
+        for name, value in settings
+        if name != "model" and name not in IGNORED[task]
+    }
+
+
+def show_settings(titled: Iterable[tuple[str, str]]) -> str:
+    # A title such as "C" or "L2 penalty" keeps its capital.
+    return ", ".join(
+        f"{title[0].lower() + title[1:] if title[1:2].islower() else title} {value}"
+        for title, value in titled
+    )
+
+
+def show_split(experiment: ExperimentView) -> str:
+    split, column = experiment.split, f"“{experiment.split.column}”"
+    randomly = f"at random (seed {split.seed})"
+    roughly = " and stratified by class as far as that allowed" if experiment.classes else ""
+    return {
+        "random": f"{randomly}{', stratified by class' if experiment.classes else ''}",
+        "ordered": "in file order, with the last rows for testing",
+        "group": f"{randomly}, with each value of {column} kept in one set{roughly}",
+        "time": f"in order of {column}, with the latest rows for testing",
+        "scaffold": f"{randomly}, with each Bemis–Murcko scaffold kept in one set{roughly}",
+        "column": f"with the test rows marked in the column {column}",
+    }[split.method]
+
+
+def _joined(parts: Iterable[object]) -> str:
+    *first, last = map(str, parts)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def _data(record: ReportData) -> str:
+    experiment = record.experiment
+    kinds = Counter(KIND_WORDS[kind] for kind in experiment.kinds.values())
+    features = f"{_joined(f'{n:,} {kind}' for kind, n in kinds.items())} feature{'s' * (kinds.total() > 1)}"
+    aim = f"{len(experiment.classes)} classes" if experiment.classes else "regression"
+    if experiment.positive_class is not None:
+        aim += f", with “{experiment.positive_class}” as positive"
+    unused = experiment.rows["unused"]
+    rows = f"{record.source.rows - unused:,} of the " * bool(unused) + f"{record.source.rows:,} rows"
+    return (
+        f"We predicted “{experiment.target}” ({aim}) from {features}, using {rows} of {record.source.name}."
+    )
+
+
+def _development_rows(experiment: ExperimentView) -> int:
+    return experiment.rows["train"] + experiment.rows["validation"]
+
+
+def _split(record: ReportData) -> Iterator[str]:
+    experiment, rows = record.experiment, record.experiment.rows
+    if experiment.folds == 1:
+        parts = f"{rows['train']:,} training, {rows['validation']:,} validation"
+    else:
+        parts = f"{_development_rows(experiment):,} development"
+    yield f"They were split into {parts} and {rows['test']:,} test rows, {show_split(experiment)}."
+    if kept := [
+        each.same_set for each in record.related if each.earlier and each.same_set == each.shared_rows
+    ]:
+        yield f"Of these rows, {max(kept):,} kept the sets that an earlier experiment had given them."
+    if experiment.folds > 1:
+        how = f"{experiment.folds}-fold {'forward-chaining ' * experiment.split.in_order}cross-validation"
+        repeats = f", repeated {_times(experiment.repeats)}" if experiment.repeats > 1 else ""
+        yield f"Models were validated by {how} on the development rows{repeats}."
+
+
+def _preprocessing(experiment: ExperimentView) -> Iterator[str]:
+    kinds = set(experiment.kinds.values())
+    if "smiles" in kinds and experiment.molecules == "morgan":
+        size = f"radius {chem.MORGAN_RADIUS}, {chem.MORGAN_BITS:,} bits"
+        yield f"Molecules were represented by Morgan fingerprints ({size})."
+    elif "smiles" in kinds:
+        yield f"Molecules were represented by {len(chem.DESCRIPTORS)} RDKit descriptors."
+        kinds.add("number")
+    steps = [
+        step
+        for step, needs in [
+            ("median imputation", {"number", "date"}),
+            ("clipping and scaling of numbers", {"number", "date"}),
+            ("encoding of dates", {"date"}),
+            ("one-hot encoding of categories", {"category", "text"}),
+        ]
+        if kinds & needs
+    ]
+    if steps := steps + ["scaling of the target"] * (experiment.task == "regression"):
+        yield f"Preprocessing ({', '.join(steps)}) was fitted on each model's own training rows."
+
+
+def _development(record: ReportData) -> Iterator[str]:
+    # By time, since a run that is resumed after the unlock counts as after the test, yet was tried before.
+    unlocked_at = record.final.created_at if record.final else datetime.max.replace(tzinfo=UTC)
+    runs = [run for run in record.runs if run.created_at < unlocked_at]
+    families = Counter(run.model for run in runs)
+    tried = _joined(f"{count:,} {FAMILY_WORDS[model]}" for model, count in families.items())
+    fits = counted(sum(run.fit_count for run in runs), "fit")
+    yield (
+        f"Counting the linear baseline, we tried {counted(len(runs), 'configuration')} "
+        f"({tried}; {fits} in all), scored by validation {METRICS[record.experiment.metric].label}."
+    )
+    raises = [entry for budget in record.budgets for entry in budget.history[1:]]
+    if early := [each for each in raises if each.created_at < unlocked_at]:
+        yield f"A declared budget of fits was raised {_times(len(early))}."
+
+
+def _model(run: TriedRun, task: Task) -> str:
+    match run.settings:
+        case NetworkSettings():
+            name = "a multilayer perceptron"
+        case BoostingSettings():
+            name = "histogram gradient boosting"
+        case LinearSettings():
+            name = "logistic regression" if task == "classification" else "ridge regression"
+    return f"{name} ({show_settings(titled_settings(run.settings, task).items())})"
+
+
+def _plan(record: ReportData, final: FinalView) -> Iterator[str]:
+    plan, experiment = final.plan, record.experiment
+    roles = ("We chose {}.", "It was compared with {}.")
+    for entrant, role in zip(plan.entrants, roles, strict=False):
+        run = record.run(entrant.run_id)
+        yield role.format(_model(run, experiment.task))
+        yield from _making(experiment, run, entrant)
+    if experiment.positive_class is not None:
+        yield f"A row was called positive when its probability exceeded {plan.threshold:g}."
+
+
+def _making(experiment: ExperimentView, run: TriedRun, entrant: Entrant) -> Iterator[str]:
+    """How an entrant's final model came from its run."""
+    epoch = "round" if run.model == "boosting" else "epoch"
+    if not isinstance(run.settings, LinearSettings):
+        monitor = run.settings.monitor if isinstance(run.settings, NetworkSettings) else "loss"
+        watched = "loss" if monitor == "loss" else METRICS[monitor].label
+        epochs = run.kept_epochs or entrant.kept_epochs
+        least, greatest = min(epochs), max(epochs)
+        kept = f"{epoch} {least:,}" if least == greatest else f"{epoch}s {least:,} to {greatest:,}"
+        stopped = "; training was stopped by hand" if run.status == "stopped" else ""
+        yield (
+            f"Each of its fits kept the last {epoch} that improved the validation {watched} "
+            f"by more than {run.settings.min_delta:g} ({kept}){stopped}."
+        )
+    folds = experiment.folds * experiment.repeats
+    if entrant.refit_epochs:
+        fixed = f" for {counted(entrant.refit_epochs, epoch)}, without early stopping" * (
+            run.model != "linear"
+        )
+        made = f"was refitted on all {_development_rows(experiment):,} training and validation rows{fixed}"
+    elif folds > 1:
+        made = f"was the average of its {folds} cross-validation models"
+    else:
+        made = "was kept as fitted on the training rows"
+    if len(entrant.seeds) > 1:
+        made += f", with predictions averaged over {len(entrant.seeds)} seeds declared in advance"
+    elif run.model != "linear":
+        made += f", using the first declared seed ({entrant.seeds[0]})"
+    yield f"For the test, it {made}."
+
+
+def _test(record: ReportData, final: FinalView) -> Iterator[str]:
+    experiment = record.experiment
+    if not final.results:
+        yield "This plan is frozen, and its test result is not available yet."
+        return
+    yield "This plan was frozen before the test rows were scored, which was done once."
+    if units := TEST_UNITS.get(experiment.split.method):
+        independent = f"treating {units} as independent"
+    else:
+        independent = "treating as one unit any repeated rows that the split kept together"
+    yield f"We used skew-corrected Student intervals on the rows' influence values, {independent}."
+    if estimate := final.results[0].metrics.get(experiment.metric):
+        sentence = f"The test {METRICS[experiment.metric].label} was {show_estimate(estimate)}"
+        if difference := final.differences.get(experiment.metric):
+            sentence += (
+                f", and the paired difference from the comparison model was {show_estimate(difference)}"
+            )
+        yield f"{sentence}."
+
+
+def _disclosures(record: ReportData) -> Iterator[str]:
+    if not record.experiment.test.fresh:
+        yield f"The test set was not fresh. {record.experiment.test.message}"
+    if earlier := [other for other in record.related if other.earlier]:
+        fits = counted(sum(other.fits_spent for other in earlier), "further fit")
+        yield f"Rows of this table were also used in {counted(len(earlier), 'earlier experiment')} ({fits})."
+    if exports := record.exports_before_unlock:
+        yield f"A model was exported {_times(len(exports))} while the test rows were locked."
+    if late := sum(run.after_test for run in record.runs):
+        yield f"We trained {counted(late, 'configuration')} after the unlock, without testing."
+
+
+def _software(record: ReportData) -> Iterator[str]:
+    unused = set() if "smiles" in record.experiment.kinds.values() else {"rdkit"}
+    packages = [
+        f"{name} {'/'.join(record.versions[package])}"
+        for package, name in PACKAGES.items()
+        if package in record.versions.keys() - unused
+    ]
+    if packages and record.devices:
+        devices = _joined(sorted({"the CPU" if device == "cpu" else "a GPU" for device in record.devices}))
+        yield f"Models were trained on {devices}, with {_joined(packages)}."

@@ -1,0 +1,100 @@
+"""The experiment file: the API's own requests, written as TOML."""
+
+import hashlib
+import tomllib
+from typing import Any, Self
+
+import tomli_w
+from pydantic import Field, ValidationError, model_validator
+
+from lastlook.errors import LastlookError
+from lastlook.protocol.experiment import ExperimentSpec
+from lastlook.protocol.settings import FAMILIES, Strict, parse_settings
+from lastlook.schemas.requests import BudgetRaise, Name, RunRequest, SearchRequest
+from lastlook.schemas.responses import SplitView
+from lastlook.tables.read.options import ReadOptions
+
+# TOML has no null, and patience is the one setting for which null differs from saying nothing.
+OFF = "off"
+
+
+class DataSection(Strict):
+    file: str | None = None
+    sample: str | None = None
+    options: ReadOptions = ReadOptions()
+
+    @model_validator(mode="after")
+    def _is_one_table(self) -> Self:
+        if (self.file is None) == (self.sample is None):
+            raise ValueError("Give either a file or a sample")
+        return self
+
+
+class NamedSpec(ExperimentSpec):
+    name: Name
+    accept_reuse: bool = False
+
+
+class ExperimentFile(Strict):
+    split_digest: str | None = None
+    recommended_search: bool = False
+    data: DataSection
+    experiment: NamedSpec
+    budgets: list[BudgetRaise] = Field([])
+    runs: list[RunRequest] = Field([])
+    searches: list[SearchRequest] = Field([])
+
+
+def digest_of(split: SplitView) -> str:
+    """Of row numbers alone."""
+    return hashlib.sha256(split.model_dump_json().encode()).hexdigest()[:16]
+
+
+def parse(content: bytes) -> ExperimentFile:
+    """Refuses all that can be refused without the table, every point of every search included."""
+    place = ""
+    try:
+        recipe = ExperimentFile.model_validate(
+            _swap_patience(tomllib.loads(content.decode("utf-8-sig")), OFF, None)
+        )
+        for number, search in enumerate(recipe.searches, 1):
+            place = f"searches {number}, "
+            for point in search.points():
+                parse_settings(point | {"model": search.model})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise LastlookError(f"The experiment file is not TOML in UTF-8: {error}.") from None
+    except ValidationError as error:
+        raise LastlookError(" ".join(place + problem for problem in _problems(error))) from None
+    return recipe
+
+
+def _problems(error: ValidationError) -> list[str]:
+    """Such as "runs 2, dropout: ...". Entries count from 1, and a union's members go unnamed."""
+    problems: dict[str, str] = {}
+    for each in sorted(error.errors(), key=lambda each: each["type"].endswith("_type")):
+        named = [part for part in each["loc"] if part not in FAMILIES and not set("[-") & set(str(part))]
+        place = "".join(f" {part + 1}" if isinstance(part, int) else f", {part}" for part in named)[2:]
+        message = {
+            "extra_forbidden": "There is no such setting here",
+            "union_tag_not_found": f"Give a model: {', '.join(FAMILIES)}",
+        }.get(each["type"], each["msg"].removeprefix("Value error, "))
+        problems.setdefault(place, f"{place}: {message}.")
+    return list(problems.values())
+
+
+def dump(recipe: ExperimentFile) -> str:
+    return tomli_w.dumps(_without_nulls(_swap_patience(recipe.model_dump(exclude_unset=True), None, OFF)))
+
+
+def _swap_patience(value: Any, old: str | None, new: str | None, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _swap_patience(each, old, new, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_swap_patience(each, old, new, key) for each in value]
+    return new if key == "patience" and value == old else value
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, list) else value

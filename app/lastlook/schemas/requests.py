@@ -1,0 +1,142 @@
+"""What users send. Training settings and the experiment's own fields are declared in `protocol`."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from lastlook.protocol.experiment import ExperimentSpec
+from lastlook.protocol.settings import (
+    MAX_EPOCHS,
+    BoostingSettings,
+    LinearSettings,
+    NetworkSettings,
+    Strict,
+    setting,
+)
+from lastlook.protocol.task import Family, Status
+from lastlook.schemas.search import SearchSpace
+
+MAX_SEEDS = 100
+MAX_COMPARED = 100
+LARGEST_ID = 10**11
+
+
+def _distinct(seeds: list[int]) -> list[int]:
+    if len(set(seeds)) < len(seeds):
+        raise ValueError("A seed is given twice")
+    return seeds
+
+
+Id: TypeAlias = Annotated[int, Field(ge=0, le=LARGEST_ID)]
+Name: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Seed: TypeAlias = Annotated[int, Field(ge=0, le=2**32 - 1)]
+SeedList: TypeAlias = Annotated[
+    list[Seed], Field(min_length=1, max_length=MAX_SEEDS), AfterValidator(_distinct)
+]
+SeedCount: TypeAlias = Annotated[int, Field(ge=1, le=MAX_SEEDS)]
+SeedChoice: TypeAlias = Literal["first", "all"]
+Threshold: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
+
+
+class ExperimentRequest(ExperimentSpec):
+    name: Name = setting(..., "Name", "You will type it to unlock the test set.")
+    dataset_id: Id = setting(..., "Dataset", "The uploaded table.")
+    accept_reuse: bool = setting(
+        True,
+        "Accept used test rows",
+        "If false, a split whose test rows other experiments developed on is refused, with the counts.",
+        expert=True,
+    )
+
+
+class Launch(Strict):
+    name: Name | None = setting(None, "Name", "Made up from the settings if left empty.", expert=True)
+    seeds: SeedList | SeedCount | None = setting(
+        None, "Seeds", "How many seeds, or a list of them. The score is their mean. A network gets three."
+    )
+
+
+class NetworkRun(NetworkSettings, Launch):
+    pass
+
+
+class LinearRun(LinearSettings, Launch):
+    pass
+
+
+class BoostingRun(BoostingSettings, Launch):
+    pass
+
+
+RunRequest: TypeAlias = Annotated[NetworkRun | LinearRun | BoostingRun, Field(discriminator="model")]
+
+
+def given_settings(request: RunRequest) -> dict[str, Any]:
+    return request.model_dump(exclude_unset=True, exclude=set(Launch.model_fields))
+
+
+class SearchRequest(SearchSpace, Launch):
+    pass
+
+
+class NestedRequest(Strict):
+    outer_folds: int = setting(
+        5, "Outer folds", "The whole search is repeated without each of these folds.", ge=2, le=10
+    )
+
+
+class RunChange(Strict):
+    name: Name | None = None
+    note: Annotated[str, Field(max_length=10_000)] | None = None
+    archived: bool | None = None
+    threshold: Threshold | None = None
+
+
+class RunQuery(Strict):
+    sort: Literal["score", "name", "model", "status", "seconds", "created"] = Field(
+        "score", description="By score, the best comes first and unranked runs last."
+    )
+    reverse: bool = False
+    model: Family | None = None
+    status: Status | None = None
+    search_id: Id | None = None
+    text: str = Field("", max_length=200, description="Part of a name or note.")
+    archived: bool = Field(False, description="Include archived runs.")
+    offset: Id = 0
+    limit: int = Field(50, ge=1, le=1000)
+
+
+class BudgetRaise(Strict):
+    model: Family = setting(..., "Family", "Each family has a budget of its own.")
+    fits: int = setting(
+        ..., "New budget", "The most fits that this family may use in all.", ge=1, le=1_000_000
+    )
+    reason: Name = setting(..., "Reason", "Kept in the history and shown in the report.")
+
+
+class PlanRequest(Strict):
+    run_id: Id = setting(..., "Run", "The run to be scored on the test rows.")
+    baseline_id: Id | None = setting(
+        None, "Baseline", "The run to compare with. By default, the automatic baseline."
+    )
+    refit: bool | None = setting(
+        None,
+        "Refit",
+        "Train again on training and validation rows together. The default only under cross-validation.",
+    )
+    epochs: int | None = setting(
+        None, "Refit epochs", "By default, the run's median kept epoch.", ge=1, le=MAX_EPOCHS
+    )
+    seeds: SeedChoice = setting(
+        "first", "Seeds", "Score the first declared seed, or the average prediction of all seeds."
+    )
+    threshold: Threshold | None = setting(
+        None, "Decision threshold", "With two classes, for both models. By default, the run's own."
+    )
+
+
+class UnlockRequest(PlanRequest):
+    confirm: str = setting(..., "Confirmation", "The experiment's name.")
+    digest: str | None = setting(
+        None, "Plan digest", "From the plan's preview. The unlock is refused if the plan has changed since."
+    )

@@ -1,0 +1,364 @@
+"""What users get back, in pages, API and client alike."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from lastlook.protocol.comparison import Verdict
+from lastlook.protocol.diagnostics import Diagnostics
+from lastlook.protocol.experiment import Finding, SplitSpec
+from lastlook.protocol.intervals import Estimate
+from lastlook.protocol.plan import Freshness, ModelResult, Plan, Reuse
+from lastlook.protocol.settings import StoredSettings
+from lastlook.protocol.task import Family, Kind, MetricName, MoleculeFeatures, Status, Task
+from lastlook.tables.read.options import Column, Reading
+
+LockState = Literal["locked", "opening", "opened"]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Health(View):
+    workers: int
+
+
+class SampleView(View):
+    key: str
+    title: str
+    description: str
+    credit: str
+
+
+class DatasetSummary(View):
+    id: int
+    name: str
+    rows: int
+    created_at: datetime
+
+
+class DatasetView(DatasetSummary):
+    columns: list[Column]
+    reading: Reading
+    sample: str | None
+    sha256: str
+
+
+class EarlierUse(View):
+    """The experiment whose split a new one on this dataset gets by default."""
+
+    experiment_id: int
+    name: str
+    split: SplitSpec
+    known_rows: int
+    new_rows: int
+    opened: bool
+    fits_spent: int
+
+
+class LockView(View):
+    """`developed` and `opened` count test rows that the experiments in `others` have used."""
+
+    state: LockState
+    fresh: bool
+    rows: int
+    developed: int
+    opened: int
+    others: list[Reuse]
+    message: str
+
+
+class ExperimentSummary(View):
+    id: int
+    name: str
+    dataset_id: int
+    dataset_name: str
+    target: str
+    task: Task
+    created_at: datetime
+    runs: int
+    state: LockState
+
+
+class ExperimentView(View):
+    """`floor` is a constant predictor's validation score. `rows` counts each set's rows."""
+
+    id: int
+    name: str
+    dataset_id: int
+    dataset_name: str
+    created_at: datetime
+    target: str
+    task: Task
+    classes: list[str]
+    positive_class: str | None
+    features: list[str]
+    kinds: dict[str, Kind]
+    molecules: MoleculeFeatures
+    metric: MetricName
+    split: SplitSpec
+    folds: int
+    repeats: int
+    rows: dict[str, int]
+    findings: list[Finding]
+    floor: float | None
+    baseline_id: int
+    test: LockView
+
+
+class FoldView(View):
+    train: list[int]
+    validation: list[int]
+
+
+class SplitView(FoldView):
+    """`folds` is empty without cross-validation."""
+
+    test: list[int]
+    folds: list[FoldView]
+
+
+class FitView(View):
+    """`ending` is patience, max_epochs, diverged, solved, stopped or failed, and None until then."""
+
+    id: int
+    seed: int
+    fold: int
+    epochs_run: int
+    within_epoch: float
+    best_epoch: int | None
+    stale: int
+    ending: str | None
+    score: float | None
+    metrics: dict[MetricName, float]
+    seconds: float
+    device: str | None
+
+
+class RunView(View):
+    """Scores are on validation rows, from the kept weights. `spread` is the seeds' standard deviation."""
+
+    id: int
+    experiment_id: int
+    search_id: int | None
+    name: str
+    note: str
+    archived: bool
+    baseline: bool
+    after_test: bool
+    created_at: datetime
+    model: Family
+    settings: StoredSettings
+    seeds: list[int]
+    threshold: float
+    status: Status
+    stop_requested: bool
+    error: str | None
+    score: float | None
+    spread: float | None
+    metrics: dict[MetricName, float]
+    seconds: float
+    versions: dict[str, str]
+    fits: list[FitView]
+
+
+class RankedRun(RunView):
+    """`rank` counts from 1 among all the experiment's scored runs, archived ones too."""
+
+    rank: int | None = None
+
+
+class RunPage(View):
+    items: list[RankedRun]
+    total: int
+
+
+class CurveView(View):
+    """One fit's epochs. Losses are mean log loss, or mean squared error of the standardised target."""
+
+    run_id: int
+    fit_id: int
+    seed: int
+    fold: int
+    best_epoch: int | None
+    epoch: list[int]
+    train_loss: list[float | None]
+    val_loss: list[float | None]
+    batch_loss: list[float | None]
+    monitored: list[float | None]
+
+
+class RunForm(View):
+    """What a run of one family gets when nothing is said, and what its form starts with."""
+
+    settings: StoredSettings
+    seeds: list[int]
+
+
+class BudgetEntry(View):
+    fits: int
+    reason: str
+    created_at: datetime
+
+
+class BudgetView(View):
+    model: Family
+    fits: int
+    spent: int
+    history: list[BudgetEntry]
+
+
+class SearchPreview(View):
+    """`refusal` says why the search cannot be launched as it stands."""
+
+    runs: int
+    fits: int
+    fits_by_model: dict[Family, int]
+    names: list[str]
+    refusal: str | None
+
+
+class OuterFold(View):
+    run_id: int
+    inner_score: float
+    outer_score: float
+
+
+class NestedView(View):
+    """`score` is what the whole search is worth on unseen rows; `inner_score` is what it seemed worth."""
+
+    status: Status
+    outer_folds: int
+    fits: int
+    fits_done: int
+    score: float | None
+    inner_score: float | None
+    folds: list[OuterFold]
+    message: str
+
+
+class SearchView(View):
+    id: int
+    experiment_id: int
+    name: str
+    created_at: datetime
+    status: Status
+    run_ids: list[int]
+    fits: int
+    nested: NestedView | None
+
+
+class Versus(View):
+    """One run against another on the same validation rows. The difference is the first less the second."""
+
+    run_id: int
+    other_id: int
+    metric: MetricName
+    difference: Estimate | None
+    verdict: Verdict
+    suggested_id: int
+    message: str
+
+
+class Comparison(View):
+    """`versus` holds each scored run against the baseline; `differing` names settings."""
+
+    runs: list[RunView]
+    baseline: RunView
+    differing: list[str]
+    versus: list[Versus]
+
+
+class Attempt(View):
+    run_id: int
+    name: str
+    model: Family
+    status: Status
+    archived: bool
+    after_test: bool
+    fits_spent: int
+    score: float | None
+    best_so_far: float | None
+
+
+class Standing(View):
+    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise."""
+
+    baseline: RunView
+    leader: RunView | None
+    versus: Versus | None
+    tries: int
+    active: int
+    caution: str | None
+
+
+class RunDiagnostics(View):
+    seed: int
+    threshold: float
+    metrics: dict[MetricName, float]
+    diagnostics: Diagnostics
+
+
+class Importance(View):
+    """How much worse the validation score gets when the feature is shuffled."""
+
+    feature: str
+    mean: float
+    spread: float
+
+
+class PlanView(View):
+    """`steps` says in words what an unlock would do. Send `digest` with it to confirm exactly this."""
+
+    plan: Plan
+    steps: list[str]
+    freshness: Freshness
+    fresh: bool
+    digest: str
+
+
+class FinalView(View):
+    """`results` is empty until `status` is finished; the chosen run comes first."""
+
+    status: Status
+    created_at: datetime
+    plan: Plan
+    steps: list[str]
+    fresh: bool
+    freshness: Freshness
+    headline: str
+    error: str | None
+    refit_progress: float | None
+    results: list[ModelResult] = []
+    differences: dict[MetricName, Estimate] = {}
+    verdict: Verdict | None = None
+    notes: list[str] = []
+    versions: dict[str, str] = {}
+
+
+class LedgerEntry(View):
+    """An experiment as the workspace remembers it, deleted or not."""
+
+    experiment_id: int
+    name: str
+    target: str
+    created_at: datetime
+    deleted_at: datetime | None
+    rows: dict[str, int]
+    fits_spent: int
+    final: FinalView | None
+
+
+class Problem(View):
+    field: str
+    message: str
+
+
+class ErrorView(View):
+    """`errors` ties messages to the fields at fault; `choices` answers a question about an ambiguous file."""
+
+    detail: str
+    errors: list[Problem] = []
+    choices: list[tuple[Any, str]] = []

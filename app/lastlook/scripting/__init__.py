@@ -1,1 +1,0 @@
-"""The parts of `lastlook.client`. They talk to the API, and import neither the store nor the web server."""

@@ -1,0 +1,1 @@
+"""From a table to an experiment: roles, sets, features and findings."""

@@ -1,0 +1,1 @@
+"""Which rows are rows of another table."""

@@ -1,0 +1,74 @@
+"""Histogram gradient boosting, a tree at a time. An epoch is a round: one tree for each output."""
+
+from time import perf_counter
+
+import numpy as np
+
+from lastlook.protocol.settings import BoostingSettings
+from lastlook.protocol.task import Array
+from lastlook_worker.engine.boosting.trees import forest_outputs, grow_tree, join_trees, no_trees, split_trees
+from lastlook_worker.engine.fits import ActiveFit
+from lastlook_worker.engine.outputs import mean_loss, to_prediction, to_targets
+from lastlook_worker.engine.rows import Rows
+from lastlook_worker.engine.state import Weights
+
+
+def boost(record: ActiveFit, settings: BoostingSettings, deadline: float) -> None:
+    """The working state is the trees grown since the kept round."""
+    rows, seed = record.fit.rows, record.fit.seed
+    weights = rows.row_weights(settings)
+    baseline = _baseline(rows, weights)
+    trees = [record.kept or no_trees(), record.working or no_trees()]
+    count = sum(len(part["tree_sizes"]) for part in trees)
+    derived = record.derived or _replay(baseline, join_trees(trees), rows, weights)
+    train, val = derived["train"].copy(), derived["val"].copy()
+    gradients, hessians = derived["gradients"], derived["hessians"]
+
+    while True:
+        output = count % rows.outputs
+        rng = np.random.default_rng([seed, count])
+        tree, values = grow_tree(settings, rows.binned, gradients[output], hessians[output], rng)
+        trees.append(tree)
+        count += 1
+        train[output] += values
+        val[output] += forest_outputs(np.zeros(1), tree, rows.val.x)[0]
+        if count % rows.outputs == 0:
+            train_loss = mean_loss(train, rows.train.y, rows.classes)
+            record.end_epoch(train_loss, mean_loss(val, rows.val.y, rows.classes), train_loss)
+            gradients, hessians = _derivatives(train, rows, weights)
+        if record.stopping.ending or perf_counter() >= deadline:
+            break
+
+    kept, record.working = split_trees(join_trees(trees), (record.stopping.best_epoch or 0) * rows.outputs)
+    if record.stopping.best_epoch:
+        record.kept = kept | {"baseline": baseline} | rows.target_scaling
+    record.derived = {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
+    record.within_epoch = count % rows.outputs / rows.outputs
+
+
+def _replay(baseline: Array, trees: Weights, rows: Rows, weights: Array | None) -> dict[str, Array]:
+    """The outputs of the trees so far, and the derivatives as they were when the present round began."""
+    finished, unfinished = split_trees(trees, len(trees["tree_sizes"]) // rows.outputs * rows.outputs)
+    train = forest_outputs(baseline, finished, rows.train.x)
+    gradients, hessians = _derivatives(train, rows, weights)
+    train += forest_outputs(np.zeros(rows.outputs), unfinished, rows.train.x)
+    val = forest_outputs(baseline, trees, rows.val.x)
+    return {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
+
+
+def _baseline(rows: Rows, weights: Array | None) -> Array:
+    """The best constant outputs. A class that no training row has counts as half a row."""
+    if not rows.classes:
+        return np.zeros(1)
+    logits = np.log(np.maximum(np.bincount(rows.train.y, weights, rows.classes), 0.5))
+    return logits - logits.mean() if rows.classes > 2 else np.diff(logits)
+
+
+def _derivatives(outputs: Array, rows: Rows, weights: Array | None) -> tuple[Array, Array]:
+    """The loss's first and second derivatives by each output of each training row."""
+    targets = to_targets(rows.train.y, rows.outputs)
+    if not rows.classes:
+        return outputs - targets, np.ones((1, 1))  # The grower takes a single hessian to be every row's.
+    probabilities = to_prediction(outputs, rows.classes).T[-rows.outputs :]
+    scale = 1.0 if weights is None else weights
+    return (probabilities - targets) * scale, probabilities * (1 - probabilities) * scale
