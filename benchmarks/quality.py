@@ -14,19 +14,21 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from lastlook_worker.models import Model, predict
 from threadpoolctl import threadpool_limits
 
 from benchmarks.quality_tables import CASES, Case, alternatives
 from lastlook.client import Client
-from lastlook.protocol.defaults import Candidate, Shape, recommended_search, resolve
+from lastlook.families.candidates import Candidate, recommended_search
+from lastlook.families.family import Shape
+from lastlook.families.registry import DEFAULT_FAMILY, encoding_of
 from lastlook.protocol.experiment import ExperimentSpec
 from lastlook.protocol.metrics import score
-from lastlook.protocol.settings import number_bins
+from lastlook.protocol.preprocessing import PLAIN
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array, Family
 from lastlook.tables.design.designer import design_experiment
 from lastlook_worker import engine
-from lastlook_worker.models import Model, predict
 from lastlook_worker.preparation import Labelled, Prepared, prepare
 from testbed.server import Server
 
@@ -71,19 +73,19 @@ def measure(case: Case, split: int) -> Outcome:
     schema, table = design.schema, Labelled.of(np.arange(frame.height), frame, design.schema)
     training, validation, test = (np.flatnonzero(design.sets == each) for each in (TRAIN, VALIDATION, TEST))
     development = np.union1d(training, validation)
-    prepared = cache(lambda bins: prepare(table, training, validation, schema, bins))
+    prepared = cache(lambda encoding: prepare(table, training, validation, schema, encoding))
 
     def loss(models: list[Model], rows: Array) -> float:
         return score(schema.metric, table.y[rows], predict(models, table.take(rows).features))
 
-    shape = Shape(len(training), prepared(0).rows.width, len(schema.classes))
-    runs = [train(each, prepared(number_bins(each.settings))) for each in recommended_search(shape)]
-    default = next(run for run in runs if run.candidate.settings == resolve("mlp", {}, shape))
+    shape = Shape(len(training), prepared(PLAIN).rows.width, len(schema.classes))
+    runs = [train(each, prepared(encoding_of(each.settings))) for each in recommended_search(shape)]
+    default = next(run for run in runs if run.candidate.settings == DEFAULT_FAMILY.resolve({}, shape))
     choice = min(runs, key=lambda run: fmean(loss([model], validation) for model in run.models))
     settings, seeds = choice.candidate.settings, choice.candidate.seeds
     refit = train(
         Candidate(settings, seeds[:1], fixed_epochs=median_high(choice.kept_epochs)),
-        prepare(table, development, development[:0], schema, number_bins(settings)),
+        prepare(table, development, development[:0], schema, encoding_of(settings)),
     )
     plans = default.models[:1], choice.models[:1], choice.models, refit.models
     losses = [*alternatives(table, development, test, schema), *(loss(models, test) for models in plans)]

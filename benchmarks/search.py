@@ -22,7 +22,7 @@ import psutil
 import torch
 
 from benchmarks import product
-from lastlook.protocol.settings import NetworkSettings
+from lastlook.families.network import NetworkSettings
 from lastlook.supervisor import default_worker_count
 from lastlook_worker.engine import Rows
 from testbed.plain_loop import plain_fit

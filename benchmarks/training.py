@@ -20,7 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
-from lastlook.protocol.settings import NetworkSettings
+from lastlook.families.network import NetworkSettings
 from lastlook_worker.engine import FitTask, Rows, advance, dump_state
 from testbed.plain_loop import plain_fit
 

@@ -9,8 +9,8 @@ import click
 from pydantic import BaseModel
 
 from lastlook import cli
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.experiment import SplitSpec
-from lastlook.protocol.settings import FAMILIES, FAMILY_NAMES
 from lastlook.schemas import requests
 from lastlook.schemas.search import SearchSpace
 from lastlook.store.workspace import Workspace
@@ -55,7 +55,7 @@ def fields(title: str, model: type[BaseModel], without: Collection[str] = ()) ->
 
 def settings() -> str:
     families = [
-        fields(f"{FAMILY_NAMES[name]} (`{name}`)", model, ["model"]) for name, model in FAMILIES.items()
+        fields(f"{family.label} (`{name}`)", family.settings, ["model"]) for name, family in FAMILIES.items()
     ]
     return "".join(
         [

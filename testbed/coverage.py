@@ -10,8 +10,8 @@ from scipy.signal import lfilter
 from scipy.special import softmax
 
 from lastlook.protocol.intervals import difference, estimates, resampling_units
-from lastlook.protocol.metrics import scores
-from lastlook.protocol.task import Array, MetricName, Task
+from lastlook.protocol.metrics import MetricName, scores
+from lastlook.protocol.task import Array, Task
 
 POPULATION = 500_000
 # The rival's noise, as a multiple of the usual, under each of nine equally likely seeds.

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from lastlook.protocol.settings import NetworkSettings
+from lastlook.families.network import NetworkSettings
 from lastlook.protocol.stopping import Stopping
 from lastlook_worker.engine import Rows
 

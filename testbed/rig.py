@@ -31,9 +31,6 @@ def _serve(home, host, token):
 
 
 def _work(home, name, advance, when, number):
-    import torch
-    from threadpoolctl import threadpool_limits
-
     from lastlook_worker import engine
     from lastlook_worker.runner import Runner
 
@@ -42,8 +39,7 @@ def _work(home, name, advance, when, number):
             struck.set()
             os.kill(os.getpid(), number)
 
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+    engine.use_one_thread()
     workspace, struck = Workspace(home), Event()
     if when:
         event.listen(workspace.writer, "commit", strike)

@@ -15,23 +15,10 @@ from lastlook.errors import LastlookError
 from lastlook.export import bundle_file
 from lastlook.tables.read.reader import read_table
 from lastlook_worker import offline
-from lastlook_worker.reproduction import reproduce
 from testbed.server import ENDLESS, LASTLOOK, QUICK, as_file, make_table, wait_for
-from tests.onnx_support import run_onnx
+from tests.export_support import download, reproduced, run_onnx, written
 
 BOOSTING = {"model": "boosting", "max_epochs": 12}
-
-
-def download(api, path, target, **params):
-    response = api.get(path, params=params)
-    assert response.status_code == 200, response.text
-    target.write_bytes(response.content)
-    return target
-
-
-def written(table, path):
-    table.write_csv(path)
-    return path
 
 
 def command(*arguments, cwd):
@@ -39,12 +26,6 @@ def command(*arguments, cwd):
     return subprocess.run(
         [*LASTLOOK, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, env={"HOME": str(cwd)}
     )
-
-
-def reproduced(path, file):
-    bundle, lines = bundle_file.load(path), []
-    frame = offline.read_original(bundle, file)
-    return reproduce(bundle, offline.load_models(bundle), frame, file, lines.append), "\n".join(lines)
 
 
 def altered(table, row, **values):
@@ -146,7 +127,7 @@ def test_all_seeds_and_folds_of_a_run_are_averaged_alike_everywhere(api, tmp_pat
     served = api.post(f"{address}/predict?seeds=all", files={"file": as_file(file)}).content
 
     bundle = bundle_file.load(download(api, f"{address}/bundle", tmp_path / "all.zip", seeds="all"))
-    assert len(bundle.weights) == 2 * len(run["seeds"]) > 2
+    assert len(bundle.predictor.models) == 2 * len(run["seeds"]) > 2
     assert offline.predict_csv(bundle, file) == served
     (values,) = run_onnx(api.get(f"{address}/model.onnx?seeds=all").content, new)
     np.testing.assert_allclose(values, pl.read_csv(io.BytesIO(served))["prediction"], rtol=1e-6)
@@ -272,20 +253,27 @@ DAMAGE = {
 def test_a_damaged_bundle_is_refused_in_plain_words(locked, tmp_path, words):
     path = zipped(DAMAGE[words](members(locked["path"])), tmp_path / "damaged.zip")
     with pytest.raises(LastlookError, match=words):
-        offline.load_models(bundle_file.load(path))
+        offline.check_models(bundle_file.load(path))
 
 
 def test_no_cut_or_flipped_byte_changes_a_model_unnoticed(locked, tmp_path):
-    whole, path, refused = locked["path"].read_bytes(), tmp_path / "damaged.zip", 0
-    for place in range(0, len(whole), 7):
-        flipped = whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :]
-        for content in (whole[:place], flipped):
-            path.write_bytes(content)
-            try:
-                assert bundle_file.dump(bundle_file.load(path)) == whole
-            except LastlookError:
-                refused += 1
-    assert refused > len(whole) // 7
+    whole, path = locked["path"].read_bytes(), tmp_path / "damaged.zip"
+
+    def is_refused(content):
+        path.write_bytes(content)
+        try:
+            loaded = bundle_file.load(path)
+        except LastlookError:
+            return True
+        assert bundle_file.dump(loaded) == whole
+        return False
+
+    places = range(0, len(whole), 7)
+    assert not is_refused(whole)
+    assert all(is_refused(whole[:place]) for place in places)
+    flips = [is_refused(whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]) for at in places]
+    # The others hit what a zip holds besides its files, such as their dates.
+    assert sum(flips) > 0.9 * len(flips)
 
 
 def test_the_commands_explain_bad_input_and_keep_their_inputs(locked, tmp_path):

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.formatting import show_estimate
-from lastlook.protocol.settings import FAMILIES
 from lastlook.report.html import as_html
 from lastlook.report.methods import methods
 from lastlook.report.svg import Axis, Chart
@@ -161,7 +161,7 @@ def test_a_cross_validated_regression_in_time_with_a_refit(api):
     ("fields", "said", "unsaid"),
     [
         ({}, "at random (seed 42), stratified by class", "cross-validation"),
-        ({}, "as fitted on the training rows, with predictions averaged over 2 seeds", "refitted"),
+        ({}, "as fitted on the 180 training rows, with predictions averaged over 2 seeds", "refitted"),
         ({"folds": 5, "repeats": 3}, "average of its 15 cross-validation models", "forward"),
         (
             {"split": SplitSpec(method="group", column="ward")},
@@ -183,7 +183,7 @@ def test_the_methods_follow_the_design(story, fields, said, unsaid):
 
 
 def test_the_methods_give_every_declared_setting_of_the_chosen_model(story):
-    fields = FAMILIES["mlp"].model_fields
+    fields = FAMILIES["mlp"].settings.model_fields
     for name in fields.keys() - {"model"}:
         assert fields[name].title.lower() in story.after[0].methods.lower()
 
@@ -209,5 +209,5 @@ def test_any_values_get_distinct_ticks_and_stay_on_the_chart(values):
 
 
 def test_the_views_import_without_the_store():
-    code = "import sys, lastlook.actions.report_views; sys.exit('sqlalchemy' in sys.modules)"
+    code = "import sys, lastlook.schemas.report; sys.exit('sqlalchemy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

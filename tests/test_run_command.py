@@ -72,7 +72,7 @@ def test_a_failed_run_fails_the_command(lastlook, server, file):
     [
         ("name = ", "not TOML"),
         (HEAD + NETWORK + NETWORK + "dropuot = 0.1", "runs 2, dropuot: There is no such setting"),
-        (HEAD + "[[runs]]\nseeds = 2", "runs 1: Give a model"),
+        (HEAD + "[[runs]]\nseeds = 2", "runs 1, model: Choose one of mlp, linear, boosting"),
         (HEAD + "[[searches]]\ngrid = {dropout = [0.1, 2]}", "searches 1, dropout: Input should be less"),
         (HEAD + "[[searches]]\ngrid = {depth = [1]}", "no setting 'depth'"),
         (HEAD + '[final]\nconfirm = "From a file"', "final: There is no such setting"),

@@ -6,11 +6,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic_core import to_json
 
 from lastlook.assets import asset_folder
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.comparison import VERDICT_WORDS
-from lastlook.protocol.formatting import counted, show_number
+from lastlook.protocol.formatting import counted, show_number, show_value
 from lastlook.protocol.metrics import METRICS
-from lastlook.protocol.settings import FAMILY_NAMES
-from lastlook.schemas.search import show_value
 
 
 def _number(value: float | None, digits: int = 4) -> str:
@@ -29,7 +28,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals.update(METRICS=METRICS, FAMILY_NAMES=FAMILY_NAMES, VERDICT_WORDS=VERDICT_WORDS)
+templates.globals.update(METRICS=METRICS, FAMILIES=FAMILIES, VERDICT_WORDS=VERDICT_WORDS)
 templates.filters.update(
     number=_number,
     moment=_moment,

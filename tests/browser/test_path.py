@@ -1,5 +1,7 @@
 """From a table to live curves to one final result."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -71,7 +73,9 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     press(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("Keeper")
     follow(page, "Choose for the final test")
-    expect(page.locator("#steps")).to_contain_text("Score “Keeper”, with its first declared seed (0)")
+    expect(page.locator("#steps")).to_contain_text(
+        re.compile(r"Score “Keeper”, kept as .* first declared seed \(0\)")
+    )
     page.get_by_label("to confirm").fill("My trail")
     press(page, "Unlock the test set")
     expect(page.locator("#f-confirm-error")).to_contain_text("type the experiment's name")

@@ -10,9 +10,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from lastlook.errors import LastlookError
+from lastlook.families.boosting import BoostingSettings
+from lastlook.families.family import Shape
+from lastlook.families.linear import LinearSettings
+from lastlook.families.network import NetworkSettings
+from lastlook.families.registry import FAMILIES, family_of
 from lastlook.protocol.metrics import score
-from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings
-from lastlook.protocol.stacks import checkpoint_bytes, stack_key, stack_size
 from lastlook_worker.engine import FitTask, advance, dump_state, kept_weights, predict
 from tests.engine.support import finish, make_rows, through_checkpoint
 
@@ -53,7 +56,10 @@ def test_the_kept_model_is_ready_at_any_pause(settings):
     while not (progress := advance([fit], 0)[0]).ending:
         fit.state = progress.state
         curve.extend(progress.curve)
-        assert len(dump_state(fit.state)) < checkpoint_bytes(settings, 5, 3) + 1024
+        assert (
+            len(dump_state(fit.state))
+            < family_of(settings).checkpoint_bytes(settings, Shape(70, 5, 3)) + 1024
+        )
         if curve:
             restored = list(losses(settings, kept_weights(fit.state), fit.rows))
             assert restored == pytest.approx(curve[progress.best_epoch - 1][:2], rel=1e-5)
@@ -221,10 +227,14 @@ def test_without_a_gpu_auto_means_cpu_and_cuda_is_refused():
 
 
 def test_a_search_shares_a_stack_unless_it_varies_the_shape():
+    def stack_size(settings, rows, width, classes):
+        return family_of(settings).stack_size(settings, Shape(rows, width, classes))
+
+    stack_key = FAMILIES["mlp"].stack_key
     varied = NetworkSettings(
         learning_rate=1, weight_decay=0, dropout=0, patience=None, class_weights="balanced"
     )
     assert stack_key(varied) == stack_key(NetworkSettings()) != stack_key(NetworkSettings(batch_size=64))
-    assert stack_size(varied, 341, 30, 1) >= 12
-    assert stack_size(NetworkSettings(hidden=[256, 128], batch_size=256), 60_000, 50, 1) == 1
-    assert stack_size(BOOSTING, 341, 30, 1) == stack_size(LINEAR, 341, 30, 1) == 1
+    assert stack_size(varied, 341, 30, 2) >= 12
+    assert stack_size(NetworkSettings(hidden=[256, 128], batch_size=256), 60_000, 50, 2) == 1
+    assert stack_size(BOOSTING, 341, 30, 2) == stack_size(LINEAR, 341, 30, 2) == 1

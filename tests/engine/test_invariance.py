@@ -12,9 +12,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lastlook.protocol.settings import BoostingSettings, NetworkSettings
+from lastlook.families.boosting import BoostingSettings
+from lastlook.families.network import NetworkSettings
 from lastlook_worker.engine import FitTask, advance, dump_state
-from lastlook_worker.engine.network.rounding import stacks_round_alike
+from lastlook_worker.engine.rounding import stacks_round_alike
 from tests.engine.support import assert_identical, finish, make_rows, through_checkpoint
 
 SLICED = {

@@ -6,7 +6,8 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from lastlook.protocol.diagnostics import diagnose, thin
-from lastlook.protocol.metrics import decide, score
+from lastlook.protocol.measures import decide
+from lastlook.protocol.metrics import score
 
 
 def classified(rows, classes):

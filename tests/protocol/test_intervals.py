@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from lastlook.protocol.influence import influence
 from lastlook.protocol.intervals import difference, estimates, resampling_units
-from lastlook.protocol.metrics import METRICS, score, scores
+from lastlook.protocol.metrics import METRICS, influence, score, scores
 from testbed.coverage import CASES, Case, coverage, draw, truths
 
 

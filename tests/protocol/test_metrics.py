@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from lastlook.protocol.metrics import PROBABILITY_FLOOR, constant_prediction, decide, score, scores
+from lastlook.protocol.measures import PROBABILITY_FLOOR, constant_prediction, decide
+from lastlook.protocol.metrics import score, scores
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from lastlook.protocol.preprocessing import MAX_LEVELS, MAX_RAMPS, Preprocessing
+from lastlook.protocol.preprocessing import MAX_LEVELS, MAX_RAMPS, Encoding, Preprocessing
 
 # These names are special to polars.
 ODD_SCHEMA = {"": pl.Float64, "*": pl.String, "^a.*$": pl.Datetime("us"), "bit": pl.Boolean}
@@ -25,13 +25,13 @@ odd_frames = st.lists(odd_rows, min_size=1, max_size=12).map(
 
 def encode(training, other=None, bins=0):
     frames = [pl.DataFrame({"x": values}) for values in (training, training if other is None else other)]
-    return Preprocessing.fit(frames[0], bins).transform(frames[1])
+    return Preprocessing.fit(frames[0], Encoding(bins)).transform(frames[1])
 
 
 @pytest.mark.filterwarnings("error")
 @given(odd_frames, odd_frames, st.sampled_from([0, 1, 4]))
 def test_any_values_give_a_finite_matrix_that_survives_json(training, other, bins):
-    fitted = Preprocessing.fit(training, bins)
+    fitted = Preprocessing.fit(training, Encoding(bins))
     restored = Preprocessing.model_validate_json(fitted.model_dump_json())
     matrix = restored.transform(other)
     assert restored == fitted
@@ -113,7 +113,7 @@ def test_a_column_with_two_values_gets_no_ramps(values):
 @pytest.mark.parametrize(("columns", "each"), [(10, 16), (100, MAX_RAMPS // 100), (MAX_RAMPS, 0)])
 def test_wide_tables_get_fewer_ramps(columns, each):
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(40, columns)), orient="row")
-    assert Preprocessing.fit(frame, bins=16).width == columns * (1 + each)
+    assert Preprocessing.fit(frame, Encoding(bins=16)).width == columns * (1 + each)
 
 
 def test_a_column_constant_in_training_stays_silent():

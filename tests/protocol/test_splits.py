@@ -176,3 +176,13 @@ def test_inner_folds_never_see_the_outer_one(seed, method, count):
 def test_more_folds_than_groups_are_refused():
     with pytest.raises(LastlookError, match=r"5 folds need 5 .* only 4"):
         make_folds(schema_of("group", 5), np.full(40, TRAIN), np.arange(40) % 4, None)
+
+
+@given(st.lists(st.integers(1, 12), min_size=2, max_size=12), st.sampled_from([0.02, 0.2, 0.45]), seeds)
+def test_classes_too_small_to_stratify_are_split_all_the_same(sizes, share, seed):
+    strata = np.repeat(np.arange(len(sizes) + 1), [*sizes, 20])
+    sets = split(
+        "random", np.arange(len(strata)), strata, seed=seed, test_share=share, validation_share=share
+    )
+    assert set(strata[sets == TRAIN]) == set(strata)
+    assert set(sets) == {TRAIN, VALIDATION, TEST}

@@ -9,7 +9,7 @@ from lastlook.protocol.stopping import Stopping
 def follow(values, higher_is_better=False, **settings):
     stopping = Stopping()
     for value in values:
-        stopping = stopping.after(value, StoppingSettings(**settings), higher_is_better)
+        stopping = stopping.after(value, StoppingSettings(model="any", **settings), higher_is_better)
         if stopping.ending:
             break
     return stopping.epochs_run, stopping.best_epoch, stopping.ending

@@ -3,14 +3,13 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import ExperimentSpec
-from lastlook.protocol.folds import make_folds
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.tables.design.designer import design_experiment
@@ -107,13 +106,10 @@ def outcome(frame, earlier, **request):
         result = design(frame, earlier, **request)
     except LastlookError as error:
         return str(error)
-    folds = make_folds(result.schema, result.sets, result.units, result.strata)
-    return result.schema, result.findings, result.sets.tolist(), [rows.tolist() for _, rows in folds]
+    return result.schema, result.findings, result.sets.tolist(), [rows.tolist() for _, rows in result.folds]
 
 
-@settings(max_examples=50)
-@given(st.integers(0, 10**6), st.sampled_from(["ordered", "column", "two sets", "random"]), st.integers(1, 3))
-def test_nothing_depends_on_the_values_of_test_rows(seed, method, folds):
+def outcomes_with_other_test_rows(seed, method):
     sets = np.repeat([TRAIN, VALIDATION, TEST], [60, 20, 20])
     frames = [untidy(seed), pl.concat([untidy(seed)[:80], untidy(seed + 1)[80:]])]
     split = {"method": method}
@@ -123,12 +119,20 @@ def test_nothing_depends_on_the_values_of_test_rows(seed, method, folds):
         frames = [frame.with_columns(part=names)[order] for frame in frames]
         split = {"method": "column", "column": "part"}
     earlier = sets if method == "random" else None
-    first, second = (outcome(frame, earlier, split=split, folds=folds) for frame in frames)
-    # A test row that repeats a development row has it set aside, and then the split is not held fixed.
-    assume(
-        earlier is None or all(UNUSED not in each[2] for each in (first, second) if isinstance(each, tuple))
-    )
-    assert first == second
+    return [outcome(frame, earlier, split=split, folds=1 + seed % 3) for frame in frames]
+
+
+@pytest.mark.parametrize("method", ["ordered", "column", "two sets", "random"])
+def test_nothing_depends_on_the_values_of_test_rows(method):
+    designed = 0
+    for seed in range(20):
+        first, second = both = outcomes_with_other_test_rows(seed, method)
+        # A test row that repeats a development row has it set aside, and then the split is not held fixed.
+        if method != "random" or all(UNUSED not in each[2] for each in both if isinstance(each, tuple)):
+            assert first == second
+            designed += isinstance(first, tuple)
+    # Refusals must be equal too, but they alone would show nothing.
+    assert designed >= 10
 
 
 def test_target_findings_do_not_read_validation_rows():

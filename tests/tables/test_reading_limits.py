@@ -99,7 +99,7 @@ def test_a_cell_in_the_far_corner_is_refused_under_a_cap_on_memory(path):
     workbook(path, {(0, 0): "a", (1_048_575, 16_383): 1})
     script = (
         "import pathlib, resource, sys; resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31));"
-        "from lastlook.tables.reading import read_table; read_table(pathlib.Path(sys.argv[1]))"
+        "from lastlook.tables.read.reader import read_table; read_table(pathlib.Path(sys.argv[1]))"
     )
     result = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, timeout=60)
     assert "too many cells" in result.stderr.splitlines()[-1]

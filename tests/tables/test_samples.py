@@ -1,7 +1,7 @@
 import pytest
 from sklearn.datasets import load_breast_cancer
 
-from lastlook.protocol.settings import parse_settings
+from lastlook.families.registry import DEFAULT_FAMILY
 from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.read.reader import read_table
 from lastlook.tables.samples import SAMPLES
@@ -14,7 +14,7 @@ def test_a_sample_survives_an_upload_and_has_sound_settings(sample, tmp_path):
     read = read_table(path).frame
     assert (read.columns, read.rows()) == (frame.columns, frame.rows())
     assert sample.experiment["target"] == frame.columns[-1]
-    parse_settings({"model": "mlp"} | sample.run)
+    DEFAULT_FAMILY.settings.model_validate({"model": "mlp"} | sample.run)
 
 
 def test_breast_cancer_keeps_scikit_learns_order():

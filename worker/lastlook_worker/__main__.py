@@ -10,8 +10,6 @@ from pathlib import Path
 from threading import Event, Thread
 
 import click
-import torch
-from threadpoolctl import threadpool_limits
 
 from lastlook.errors import LastlookError
 from lastlook.store.workspace import Workspace
@@ -43,9 +41,7 @@ def main(home: Path, name: str, device: str, address: str | None, **tls: Path | 
     leaving = Event()
     Thread(target=_leave_with_parent, args=[leaving], daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: leaving.set())
-    # One thread a worker: workers share the cores, and results do not depend on how many there are.
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+    engine.use_one_thread()
     # Searching all of torch's objects for garbage would stall a slice.
     gc.freeze()
     if address is None:

@@ -7,7 +7,6 @@ import gc
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import numpy as np
@@ -22,29 +21,24 @@ from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.design.features import feature_frame
 from lastlook.tables.read.reader import read_like, read_table
 
-if TYPE_CHECKING:
-    from lastlook_worker.models import Model
 
-
-def load_models(bundle: Bundle) -> list["Model"]:
+def check_models(bundle: Bundle) -> None:
     """Each is tried on a row of missing values, since only the engine knows which shapes suit it."""
-    from lastlook_worker.models import Model
+    from lastlook_worker.prediction import predict_one
 
-    card, design = bundle.card, bundle.card.design
+    design = bundle.card.design
     types = {"number": pl.Float64(), "date": pl.Datetime()}
     blank = pl.DataFrame(
         {n: pl.Series([None], dtype=types.get(k, pl.String())) for n, k in design.features.items()}
     )
     features = feature_frame(blank, design)
-    models = [Model(card.settings, bundle.preprocessing[f.fold], bundle.weights[f.key]) for f in card.fits]
-    for fit, model in zip(card.fits, models, strict=True):
+    for fit, model in bundle.fits:
         try:
-            shape = model.predict(features).shape
+            shape = predict_one(model, features).shape
         except (pl.exceptions.PolarsError, ValueError) as error:
             raise bundle_file.damaged(f"the preprocessing of fold {fit.fold} is not sound") from error
         if shape != ((1, len(design.classes)) if design.classes else (1,)):
             raise bundle_file.damaged(f"the weights of {fit.key} do not give the outputs of its task")
-    return models
 
 
 def predict_csv(bundle: Bundle, file: Path) -> bytes:
@@ -52,9 +46,12 @@ def predict_csv(bundle: Bundle, file: Path) -> bytes:
     upload = read_like(file, design.features, card.reading).frame
     features = feature_frame(upload, design)
 
-    from lastlook_worker.models import predict
+    from lastlook_worker.engine import use_one_thread
+    from lastlook_worker.prediction import predict
 
-    table = prediction_table(design, predict(load_models(bundle), features), card.threshold)
+    use_one_thread()
+    check_models(bundle)
+    table = prediction_table(design, predict(bundle.predictor, features), card.threshold)
     return to_csv(beside_identifiers(table, upload, design))
 
 
@@ -104,7 +101,8 @@ def reproduce_command(path: Path, file: Path) -> int:
 
     from lastlook_worker.reproduction import reproduce
 
-    return 0 if reproduce(bundle, load_models(bundle), frame, file, click.echo) else 1
+    check_models(bundle)
+    return 0 if reproduce(bundle, frame, file, click.echo) else 1
 
 
 def main() -> int:

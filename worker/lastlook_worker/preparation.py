@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from lastlook.protocol.experiment import Schema
-from lastlook.protocol.preprocessing import Preprocessing
+from lastlook.protocol.preprocessing import PLAIN, Encoding, Preprocessing
 from lastlook.protocol.task import Array
 from lastlook.tables.design.features import feature_frame, targets
 from lastlook_worker.engine import Rows
@@ -36,11 +36,11 @@ class Prepared:
 
 
 def prepare(
-    development: Labelled, train: Array, validation: Array, schema: Schema, bins: int = 0
+    development: Labelled, train: Array, validation: Array, schema: Schema, encoding: Encoding = PLAIN
 ) -> Prepared:
     """Everything learned here is learned from the rows in `train`."""
     fitting, choosing = development.take(train), development.take(validation)
-    preprocessing = Preprocessing.fit(fitting.features, bins)
+    preprocessing = Preprocessing.fit(fitting.features, encoding)
     rows = Rows(
         x_train=preprocessing.transform(fitting.features),
         y_train=fitting.y,

@@ -13,8 +13,6 @@ _thread = threading.local()
 
 def load_engine() -> None:
     """Done apart, so that no fit is charged for it."""
-    import lastlook_worker.engine  # noqa: F401
-
     _use_one_thread()
 
 
@@ -28,11 +26,8 @@ def advance(packed: bytes, seconds: float, device: str, *rows: "Rows") -> bytes:
 
 
 def _use_one_thread() -> None:
-    """As in a local worker, for the same results. OpenMP keeps its limit thread by thread."""
-    import torch
-    from threadpoolctl import threadpool_limits
+    from lastlook_worker import engine
 
     if not getattr(_thread, "is_limited", False):
-        torch.set_num_threads(1)
-        threadpool_limits(1)
+        engine.use_one_thread()
         _thread.is_limited = True

@@ -1,25 +1,24 @@
 """Retrains a bundle's fits on their recorded rows, and compares every number with the record."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import torch
-from threadpoolctl import threadpool_limits
 
 from lastlook.export.bundle import Bundle, Card, FitRecord
+from lastlook.families.family import Shape
+from lastlook.families.predictor import Model
+from lastlook.families.registry import encoding_of, family_of
 from lastlook.protocol.formatting import counted
 from lastlook.protocol.intervals import Estimate, estimates, resampling_units
-from lastlook.protocol.metrics import METRICS, scores
-from lastlook.protocol.settings import number_bins
-from lastlook.protocol.stacks import stack_size
-from lastlook.protocol.task import Array, MetricName
+from lastlook.protocol.metrics import METRICS, MetricName, scores
+from lastlook.protocol.task import Array
 from lastlook.store.files import file_hash
 from lastlook.versions import package_versions
 from lastlook_worker import engine
-from lastlook_worker.models import Model, predict
+from lastlook_worker.prediction import predict
 from lastlook_worker.preparation import Labelled, Prepared, prepare
 
 # Far below any effect on a conclusion, and above the rounding in which two machines may differ.
@@ -39,20 +38,16 @@ class Check:
         return f"  {self.label:<36}{self.recorded:>18}{self.retrained:>22}  {outcome}"
 
 
-def reproduce(
-    bundle: Bundle, recorded: Sequence[Model], frame: pl.DataFrame, file: Path, say: Callable[[str], None]
-) -> bool:
+def reproduce(bundle: Bundle, frame: pl.DataFrame, file: Path, say: Callable[[str], None]) -> bool:
     """Whether all numbers match. `frame` is the whole table; only a final model's test rows are used."""
-    # As in a worker: with more threads, sums are rounded differently.
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+    engine.use_one_thread()
     card = bundle.card
     say(f"Retraining {card.run!r}: {counted(len(card.fits), 'fit')}.")
     for line in _circumstances(card, file):
         say(line)
     say(f"\n{'recorded':>56}{'retrained':>22}")
     checks: list[Check] = []
-    for heading, found in _compare(bundle, recorded, frame):
+    for heading, found in _compare(bundle, frame):
         say("\n".join([heading, *map(str, found)]))
         checks += found
     differing = sum(not check.matches for check in checks)
@@ -77,24 +72,24 @@ def _used_gpu(card: Card) -> bool:
     return any(fit.device not in (None, "cpu") for fit in card.fits)
 
 
-def _compare(
-    bundle: Bundle, recorded: Sequence[Model], frame: pl.DataFrame
-) -> Iterator[tuple[str, list[Check]]]:
+def _compare(bundle: Bundle, frame: pl.DataFrame) -> Iterator[tuple[str, list[Check]]]:
     card, design = bundle.card, bundle.card.design
-    originals = {fit.key: model for fit, model in zip(card.fits, recorded, strict=True)}
+    originals = {fit.key: model for fit, model in bundle.fits}
     development = Labelled.of(bundle.development, frame[bundle.development], design)
     retrained = {}
-    for fold in bundle.preprocessing:
-        prepared = prepare(development, *bundle.fold(fold), design, number_bins(card.settings))
+    for fold in bundle.folds:
+        prepared = prepare(development, *bundle.fold(fold), design, encoding_of(card.settings))
         for fit, progress in _train(card, [fit for fit in card.fits if fit.fold == fold], prepared.rows):
             model = Model(card.settings, prepared.preprocessing, engine.kept_weights(progress.state) or {})
             retrained[fit.key] = model
-            heading = f"Seed {fit.seed}" + (f", fold {fold + 1}" if len(bundle.preprocessing) > 1 else "")
+            heading = f"Seed {fit.seed}" + (f", fold {fold + 1}" if len(bundle.folds) > 1 else "")
             yield heading, list(_fit_checks(card, fit, progress, originals[fit.key], model, prepared))
 
     if card.test is not None and all(model.weights for model in retrained.values()):
         test = Labelled.of(bundle.rows["test"], frame[bundle.rows["test"]], design)
-        prediction = predict([retrained[fit.key] for fit in card.fits], test.features)
+        prediction = predict(
+            replace(bundle.predictor, models=[retrained[fit.key] for fit in card.fits]), test.features
+        )
         units = resampling_units(design.split.method, bundle.rows["test_units"])
         found = estimates(design.task, test.y, prediction, units, card.threshold)
         yield "Test rows", list(_test_checks(card.test, found))
@@ -104,7 +99,9 @@ def _train(
     card: Card, records: list[FitRecord], rows: engine.Rows
 ) -> Iterator[tuple[FitRecord, engine.Progress]]:
     """A fit that a user stopped is trained to the epoch at which they did."""
-    size = stack_size(card.settings, len(rows.y_train), rows.width, rows.outputs)
+    size = family_of(card.settings).stack_size(
+        card.settings, Shape(len(rows.y_train), rows.width, rows.classes)
+    )
     waiting = [
         (record, engine.FitTask(card.settings, record.seed, rows, card.refit_epochs)) for record in records
     ]
@@ -130,7 +127,7 @@ def _train(
 def _fit_checks(
     card: Card, fit: FitRecord, progress: engine.Progress, original: Model, model: Model, prepared: Prepared
 ) -> Iterator[Check]:
-    if card.settings.model != "linear":
+    if family_of(card.settings).iterative:
         yield _number("epochs run", fit.epochs_run, progress.epochs_run)
         yield _number("kept epoch", fit.kept_epoch, progress.best_epoch)
     if fit.validation and model.weights:

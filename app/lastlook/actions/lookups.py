@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from lastlook.errors import ConflictError, NotFoundError
-from lastlook.protocol.defaults import Shape
+from lastlook.families.family import Shape
 from lastlook.schemas.responses import LockState
 from lastlook.store.models import Dataset, Experiment, Final, Run, Search
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from lastlook.client.connection import Handle, wait_until
 from lastlook.client.runs import Final, Run, Search, plot_curves, save
-from lastlook.protocol.task import ACTIVE, Family
+from lastlook.families.registry import DEFAULT_FAMILY
+from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.responses import (
     Attempt,
     BudgetView,
@@ -75,7 +76,7 @@ class Experiment(ExperimentView, Handle):
     def _path(self) -> str:
         return f"/experiments/{self.id}"
 
-    def train(self, model: Family = "mlp", **settings: Any) -> Run:
+    def train(self, model: str = DEFAULT_FAMILY.name, **settings: Any) -> Run:
         """Launch a run, and return at once."""
         return self._api.post(Run, f"{self._path}/runs", {"model": model} | settings)
 
@@ -155,13 +156,13 @@ class Experiment(ExperimentView, Handle):
         """The row numbers of each set and fold."""
         return self._api.get(SplitView, f"{self._path}/split")
 
-    def defaults(self) -> dict[Family, RunForm]:
-        return self._api.get(dict[Family, RunForm], f"{self._path}/defaults")
+    def defaults(self) -> dict[str, RunForm]:
+        return self._api.get(dict[str, RunForm], f"{self._path}/defaults")
 
     def budgets(self) -> list[BudgetView]:
         return self._api.get(list[BudgetView], f"{self._path}/budgets")
 
-    def raise_budget(self, model: Family, fits: int, reason: str) -> list[BudgetView]:
+    def raise_budget(self, model: str, fits: int, reason: str) -> list[BudgetView]:
         body = {"model": model, "fits": fits, "reason": reason}
         return self._api.post(list[BudgetView], f"{self._path}/budgets", body)
 

@@ -16,9 +16,9 @@ from rich.text import Text
 
 from lastlook.client import Client, Experiment, Final, Run
 from lastlook.errors import LastlookError
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.formatting import show_estimate, show_number
 from lastlook.protocol.metrics import METRICS
-from lastlook.protocol.settings import FAMILY_NAMES
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.responses import Standing
 
@@ -58,7 +58,7 @@ def follow(client: Client, experiment: Experiment) -> list[Run]:
     )
     warn_at = time.monotonic() + WORKER_WAIT_SECONDS
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
-        bars = {model: progress.add_task(name, visible=False) for model, name in FAMILY_NAMES.items()}
+        bars = {model: progress.add_task(family.label, visible=False) for model, family in FAMILIES.items()}
         while True:
             asked = time.monotonic()
             runs = experiment.runs(archived=True)

@@ -8,13 +8,24 @@ import orjson
 import polars as pl
 from pydantic import BaseModel, Field
 
+from lastlook.families.predictor import Model, Predictor
+from lastlook.families.registry import AnySettings
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.intervals import Estimate
+from lastlook.protocol.metrics import MetricName
 from lastlook.protocol.preprocessing import Preprocessing
-from lastlook.protocol.settings import MAX_EPOCHS, StoredSettings
-from lastlook.protocol.source import Source
-from lastlook.protocol.task import Array, MetricName
+from lastlook.protocol.settings import MAX_EPOCHS
+from lastlook.protocol.task import Array
 from lastlook.tables.read.options import Reading
+
+
+class Source(BaseModel):
+    """A model's table. The file's hash depends on the test rows, so it is None until they are opened."""
+
+    name: str
+    rows: int
+    development_sha256: str
+    file_sha256: str | None
 
 
 class FitRecord(BaseModel):
@@ -41,7 +52,7 @@ class Card(BaseModel):
     source: Source
     reading: Reading
     design: Schema
-    settings: StoredSettings
+    settings: AnySettings
     refit_epochs: int | None = Field(ge=1, le=MAX_EPOCHS)
     threshold: float = Field(ge=0, le=1)
     fits: list[FitRecord] = Field(min_length=1)
@@ -51,7 +62,7 @@ class Card(BaseModel):
 
 @dataclass(frozen=True)
 class Bundle:
-    """`preprocessing` is by fold; `weights` and the stopped fits' `checkpoints` are by `FitRecord.key`.
+    """The predictor's models follow the card's fits. Stopped fits have `checkpoints`, by `FitRecord.key`.
 
     `rows` holds row numbers: `train`, `validation`, `test`, and each fold's `N.train` and `N.validation`.
     The final model's also has `test_units`, equal for test rows that are not independent.
@@ -59,9 +70,16 @@ class Bundle:
 
     card: Card
     rows: dict[str, Array]
-    preprocessing: dict[int, Preprocessing]
-    weights: dict[str, dict[str, Array]]
+    predictor: Predictor
     checkpoints: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def fits(self) -> list[tuple[FitRecord, Model]]:
+        return list(zip(self.card.fits, self.predictor.models, strict=True))
+
+    @property
+    def folds(self) -> dict[int, Preprocessing]:
+        return {fit.fold: model.preprocessing for fit, model in sorted(self.fits, key=lambda it: it[0].fold)}
 
     @property
     def development(self) -> Array:

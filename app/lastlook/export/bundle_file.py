@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 
 from lastlook.errors import DamagedError, LastlookError, TooLargeError
 from lastlook.export.bundle import Bundle, Card
+from lastlook.families.predictor import Model, Predictor
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.task import Array
 from lastlook.store.files import pack, unpack
@@ -51,8 +52,8 @@ class Manifest(BaseModel):
 def dump(bundle: Bundle) -> bytes:
     """Equal bundles give equal bytes."""
     files = {"README.txt": README, "model.json": _json(bundle.card), "rows.safetensors": pack(bundle.rows)}
-    files |= {f"preprocessing/fold-{fold}.json": _json(each) for fold, each in bundle.preprocessing.items()}
-    files |= {f"weights/{key}.safetensors": pack(weights) for key, weights in bundle.weights.items()}
+    files |= {f"preprocessing/fold-{fold}.json": _json(each) for fold, each in bundle.folds.items()}
+    files |= {f"weights/{fit.key}.safetensors": pack(model.weights) for fit, model in bundle.fits}
     files |= {f"checkpoints/{key}.safetensors": content for key, content in bundle.checkpoints.items()}
     if (size := sum(map(len, files.values()))) > MAX_BYTES:
         raise TooLargeError(
@@ -78,15 +79,16 @@ def load(path: Path) -> Bundle:
         raise damaged("it is not a readable zip") from error
 
     card = _parse(files, "model.json", Card.model_validate_json)
-    bundle = Bundle(
-        card,
-        _parse(files, "rows.safetensors", unpack),
-        {
-            fold: _parse(files, f"preprocessing/fold-{fold}.json", Preprocessing.model_validate_json)
-            for fold in sorted({fit.fold for fit in card.fits})
-        },
-        {fit.key: _parse(files, f"weights/{fit.key}.safetensors", unpack) for fit in card.fits},
+    rows = _parse(files, "rows.safetensors", unpack)
+    folds = {
+        fold: _parse(files, f"preprocessing/fold-{fold}.json", Preprocessing.model_validate_json)
+        for fold in {fit.fold for fit in card.fits}
+    }
+    models = (
+        Model(card.settings, folds[fit.fold], _parse(files, f"weights/{fit.key}.safetensors", unpack))
+        for fit in card.fits
     )
+    bundle = Bundle(card, rows, Predictor.mean_of(*models))
     _check_columns(bundle)
     _check_rows(bundle)
     return bundle
@@ -165,7 +167,7 @@ def _check_columns(bundle: Bundle) -> None:
         for feature, names in feature_columns(design).items()
         for name in names
     ]
-    for fold, preprocessing in bundle.preprocessing.items():
+    for fold, preprocessing in bundle.folds.items():
         if not wanted or [(column.name, column.kind) for column in preprocessing.columns] != wanted:
             raise damaged(f"the preprocessing of fold {fold} is for other columns than the model's")
 
@@ -179,7 +181,7 @@ def _check_rows(bundle: Bundle) -> None:
             raise damaged(f"it has no row numbers for {name!r}")
         return rows
 
-    parts = [f"{fold}.{part}" for fold in bundle.preprocessing for part in ("train", "validation")]
+    parts = [f"{fold}.{part}" for fold in bundle.folds for part in ("train", "validation")]
     for name in ("train", "validation", "test", *parts):
         rows = numbers(name)
         if (rows < 0).any() or (rows >= bundle.card.source.rows).any() or (np.diff(rows) <= 0).any():

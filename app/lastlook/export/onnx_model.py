@@ -1,4 +1,4 @@
-"""Networks and linear models as one ONNX graph, from raw columns to predictions.
+"""A predictor as one ONNX graph, from raw columns to predictions.
 
 There is an input for each feature column, under its name and shaped (rows,). The graph computes in double
 precision, as the engine does.
@@ -6,52 +6,42 @@ precision, as the engine does.
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from itertools import count
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from lastlook.errors import ConflictError, TooLargeError
+from lastlook.families.onnx_graph import Graph
+from lastlook.families.predictor import Predictor
+from lastlook.families.registry import family_of
 from lastlook.protocol.experiment import Schema
-from lastlook.protocol.preprocessing import CategoryColumn, Column, DateColumn, NumberColumn, Preprocessing
-from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, Settings
-from lastlook.protocol.task import Array
+from lastlook.protocol.preprocessing import CategoryColumn, DateColumn, NumberColumn, Preprocessing
+from lastlook.protocol.task import Weights
 
-OPSET, IR_VERSION = 19, 9  # The first that can compare strings.
 MAX_WEIGHT_BYTES = 2_000_000_000  # One protobuf message holds less than 2 GiB.
 SECONDS_A_DAY = 86_400.0
 
-INPUT_FORMS = {
-    "number": "A number, or NaN if missing.",
-    "date": "Seconds since 1970-01-01 00:00 UTC, or NaN if missing.",
-    "category": "The category as text, or the empty string if missing.",
-}
 MOLECULES = "SMILES are not read here: compute their inputs with lastlook.tables.chem.molecule_features."
 
 
-def to_onnx(
-    schema: Schema,
-    settings: Settings,
-    fits: Sequence[tuple[Preprocessing, Mapping[str, Array]]],
-    threshold: float,
-) -> bytes:
-    """The mean prediction of `fits`, each of which is a fitted preprocessing and its weights."""
-    if isinstance(settings, BoostingSettings):
-        raise ConflictError("Only networks and linear models export to ONNX. Download the bundle instead.")
-    if (size := sum(array.nbytes for _, weights in fits for array in weights.values())) > MAX_WEIGHT_BYTES:
+def to_onnx(schema: Schema, predictor: Predictor, threshold: float) -> bytes:
+    for family in (family_of(model.settings) for model in predictor.models):
+        if not family.exports_onnx:
+            raise ConflictError(f"{family.label} does not export to ONNX. Download the bundle instead.")
+    size = sum(array.nbytes for model in predictor.models for array in model.weights.values())
+    if size > MAX_WEIGHT_BYTES:
         raise TooLargeError(
             f"The weights take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB. Export only the first seed."
         )
-    graph = _Graph(fits[0][0].columns)
+    graph = Graph(predictor.models[0].preprocessing.columns)
     matrices: dict[str, str] = {}  # The seeds of one fold share their preprocessing.
-    predictions = []
-    for preprocessing, weights in fits:
-        if (key := preprocessing.model_dump_json()) not in matrices:
-            matrices[key] = _matrix(graph, preprocessing)
-        outputs = _dense(graph, settings, weights, matrices[key])
-        predictions.append(_prediction(graph, outputs, weights, len(schema.classes)))
-    mean = graph.op("Div", graph.op("Sum", *predictions), float(len(fits)))
+    parts = []
+    for model, share in predictor:
+        if (key := model.preprocessing.model_dump_json()) not in matrices:
+            matrices[key] = _matrix(graph, model.preprocessing)
+        outputs = family_of(model.settings).onnx_outputs(graph, model.settings, model.weights, matrices[key])
+        parts.append(graph.op("Mul", _prediction(graph, outputs, model.weights, len(schema.classes)), share))
+    mean = graph.op("Div", graph.op("Sum", *parts), predictor.total)
 
     if schema.classes:
         labels = graph.op(
@@ -69,65 +59,11 @@ def to_onnx(
     return graph.serialise(about)
 
 
-class _Graph:
-    """Collects nodes. A value is passed around as its name; anything else becomes a constant."""
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        import onnx
-
-        self.onnx: Any = onnx
-        self.taken = {column.name for column in columns}
-        self.names = (name for number in count() if (name := f"value_{number}") not in self.taken)
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.outputs: list[Any] = []
-        self.inputs = [
-            self._port(c.name, object if c.kind == "category" else np.float64, [], INPUT_FORMS[c.kind])
-            for c in columns
-        ]
-        self.columns = {column.name: self.op("Unsqueeze", column.name, [1]) for column in columns}
-
-    def op(self, kind: str, /, *arguments: Any, **attributes: Any) -> str:
-        inputs = [each if isinstance(each, str) else self._constant(each) for each in arguments]
-        self.nodes.append(self.onnx.helper.make_node(kind, inputs, [name := next(self.names)], **attributes))
-        return name
-
-    def cast(self, value: Any, dtype: type = np.float64) -> str:
-        return self.op("Cast", value, to=self._type(dtype))
-
-    def output(self, name: str, value: str, dtype: type, *shape: int) -> None:
-        while name in self.taken:
-            name += "_"
-        self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
-        self.outputs.append(self._port(name, dtype, shape))
-
-    def serialise(self, about: dict[str, str]) -> bytes:
-        helper = self.onnx.helper
-        model = helper.make_model(
-            helper.make_graph(self.nodes, "lastlook", self.inputs, self.outputs, self.constants),
-            producer_name="lastlook",
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            ir_version=IR_VERSION,
-        )
-        helper.set_model_props(model, about)
-        return model.SerializeToString()
-
-    def _constant(self, value: Any) -> str:
-        self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(value), name := next(self.names)))
-        return name
-
-    def _port(self, name: str, dtype: type, shape: Sequence[int], description: str = "") -> Any:
-        return self.onnx.helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape], description)
-
-    def _type(self, dtype: type) -> int:
-        return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
 # Some columns of the matrix, and the name of the feature that each of them belongs to.
 _Block = tuple[str, list[str]]
 
 
-def _matrix(graph: _Graph, preprocessing: Preprocessing) -> str:
+def _matrix(graph: Graph, preprocessing: Preprocessing) -> str:
     """`Preprocessing.transform`. Numbers are scaled in one block, so a wide table makes few nodes."""
     numbers = [column for column in preprocessing.columns if not isinstance(column, CategoryColumn)]
     blocks = _numbers(graph, numbers) if numbers else []
@@ -142,7 +78,7 @@ def _matrix(graph: _Graph, preprocessing: Preprocessing) -> str:
     return graph.cast(graph.cast(matrix, np.float32))  # The models were trained on float32 features.
 
 
-def _numbers(graph: _Graph, columns: Sequence[NumberColumn | DateColumn]) -> list[_Block]:
+def _numbers(graph: Graph, columns: Sequence[NumberColumn | DateColumn]) -> list[_Block]:
     fill, low, high, centre, scale = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).T
     given = graph.op("Concat", *(graph.columns[column.name] for column in columns), axis=1)
     values = graph.op("Div", given, [SECONDS_A_DAY if column.kind == "date" else 1.0 for column in columns])
@@ -165,7 +101,7 @@ def _numbers(graph: _Graph, columns: Sequence[NumberColumn | DateColumn]) -> lis
     return blocks
 
 
-def _category(graph: _Graph, column: CategoryColumn) -> list[_Block]:
+def _category(graph: Graph, column: CategoryColumn) -> list[_Block]:
     text = graph.columns[column.name]
     missing = graph.cast(graph.op("Equal", text, np.array([""], object)))
     unlisted = graph.op("Sub", 1.0, missing)
@@ -177,32 +113,7 @@ def _category(graph: _Graph, column: CategoryColumn) -> list[_Block]:
     return [*blocks, (unlisted, [column.name] * column.other), (missing, [column.name] * column.indicator)]
 
 
-def _dense(
-    graph: _Graph, settings: NetworkSettings | LinearSettings, weights: Mapping[str, Array], values: str
-) -> str:
-    def layer(index: int, inputs: str) -> str:
-        weight, bias = (graph.cast(weights[f"{part}.{index}"]) for part in ("weight", "bias"))
-        return graph.op("Gemm", inputs, weight, bias, transB=1)
-
-    values = layer(0, values)
-    if isinstance(settings, NetworkSettings):
-        for index in range(len(settings.hidden)):
-            values = layer(index + 1, _activation(graph, settings.activation, values))
-    return values
-
-
-def _activation(graph: _Graph, name: str, sums: str) -> str:
-    if name == "silu":
-        # Not sums × sigmoid: onnxruntime fuses that into an operator that has no double precision.
-        return graph.op("Div", sums, graph.op("Add", graph.op("Exp", graph.op("Neg", sums)), 1.0))
-    if name == "gelu":
-        # onnxruntime has Erf in single precision only.
-        erf = graph.cast(graph.op("Erf", graph.cast(graph.op("Div", sums, math.sqrt(2)), np.float32)))
-        return graph.op("Mul", graph.op("Div", sums, 2.0), graph.op("Add", erf, 1.0))
-    return graph.op({"relu": "Relu", "tanh": "Tanh"}[name], sums)
-
-
-def _prediction(graph: _Graph, outputs: str, weights: Mapping[str, Array], classes: int) -> str:
+def _prediction(graph: Graph, outputs: str, weights: Weights, classes: int) -> str:
     """Probabilities, or a column of values in the target's units."""
     if not classes:
         return graph.op("Add", graph.op("Mul", outputs, weights["target_scale"]), weights["target_mean"])
@@ -211,7 +122,7 @@ def _prediction(graph: _Graph, outputs: str, weights: Mapping[str, Array], class
     return graph.op("Softmax", outputs, axis=1)
 
 
-def _decision(graph: _Graph, probabilities: str, schema: Schema, threshold: float) -> str:
+def _decision(graph: Graph, probabilities: str, schema: Schema, threshold: float) -> str:
     if len(schema.classes) > 2:
         return graph.op("ArgMax", probabilities, axis=1, keepdims=0)
     return graph.cast(graph.op("Greater", graph.op("Gather", probabilities, 1, axis=1), threshold), np.int64)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from lastlook.protocol.experiment import Schema
-from lastlook.protocol.metrics import decide
+from lastlook.protocol.measures import decide
 from lastlook.protocol.task import Array
 from lastlook.tables.value_text import labels
 

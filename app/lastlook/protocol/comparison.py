@@ -4,8 +4,7 @@ from statistics import NormalDist
 from typing import Literal, TypeAlias
 
 from lastlook.protocol.intervals import QUANTILE, Estimate, Z
-from lastlook.protocol.metrics import METRICS
-from lastlook.protocol.task import MetricName
+from lastlook.protocol.metrics import METRICS, MetricName
 
 Verdict: TypeAlias = Literal["ahead", "behind", "tie"]
 VERDICT_WORDS: dict[Verdict, str] = {

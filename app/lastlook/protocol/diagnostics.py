@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from lastlook.protocol import metrics
+from lastlook.protocol import measures
 from lastlook.protocol.task import Array, Task
 
 CURVE_POINTS = 300
@@ -94,9 +94,9 @@ def diagnose(task: Task, y: Array, prediction: Array, classes: int, threshold: f
     if task == "regression":
         return Diagnostics(rows=len(y), residuals=_residuals(y, prediction, usable))
 
-    decided = metrics.decide(prediction, threshold)
+    decided = measures.decide(prediction, threshold)
     sizes = np.bincount(y[y >= 0], minlength=classes)
-    commonest = sorted(metrics.ranked_classes(y, classes), key=lambda c: -sizes[c])[:CURVE_CLASSES]
+    commonest = sorted(measures.ranked_classes(y, classes), key=lambda c: -sizes[c])[:CURVE_CLASSES]
     curves = [_curves(c, y == c, prediction[:, c]) for c in sorted(commonest)]
     claimed, true = (prediction[:, 1], y == 1) if classes == 2 else (prediction.max(axis=1), decided == y)
     return Diagnostics(
@@ -174,7 +174,7 @@ def _thresholds(y: Array, probabilities: Array, threshold: float) -> Thresholds:
     unseen, negative, positive = (probabilities[y == c] for c in (-1, 0, 1))
 
     def called(rows: Array) -> Array:
-        return np.array([metrics.decide(rows, cut).sum() for cut in grid])
+        return np.array([measures.decide(rows, cut).sum() for cut in grid])
 
     def shares(part: Array, whole: Array) -> list[float | None]:
         return [p / w if w else None for p, w in zip(part.tolist(), whole.tolist(), strict=True)]

@@ -2,17 +2,12 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from lastlook.protocol.settings import Strict, setting
-from lastlook.protocol.task import Kind, MetricName, MoleculeFeatures, SplitMethod, Task
+from lastlook.protocol.fields import Strict, setting
+from lastlook.protocol.metrics import MetricName
+from lastlook.protocol.task import Kind, MoleculeFeatures, SplitMethod, Task
 
 MAX_FOLDS = 20
 MAX_REPEATS = 10
-
-# The first metric of each task is its default.
-TASK_METRICS: dict[Task, tuple[MetricName, ...]] = {
-    "classification": ("log_loss", "accuracy", "balanced_accuracy", "roc_auc"),
-    "regression": ("rmse", "mae", "r2"),
-}
 
 
 class SplitSpec(Strict):

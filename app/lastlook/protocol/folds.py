@@ -6,6 +6,7 @@ import numpy as np
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Schema
+from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.splits import (
     TRAIN,
     VALIDATION,
@@ -87,12 +88,12 @@ def _checked(schema: Schema, fold: Fold, strata: Array | None) -> Fold:
             "Use fewer folds or another split.",
             field="folds",
         )
-    if schema.metric == "roc_auc" and np.ptp(strata[fold.validation]) == 0:
+    if (metric := METRICS[schema.metric]).needs_two_classes and np.ptp(strata[fold.validation]) == 0:
         whose, remedy = (
             ("The", "a larger validation share") if schema.folds == 1 else ("One fold's", "fewer folds")
         )
         raise LastlookError(
-            f"{whose} validation rows all have the same class, so ROC AUC could not rank any run. "
+            f"{whose} validation rows all have the same class, so {metric.label} could not rank any run. "
             f"Use {remedy}, another split, or log loss as the metric.",
             field="metric",
         )

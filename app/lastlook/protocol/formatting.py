@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from lastlook.protocol.intervals import Estimate
 
@@ -31,3 +32,9 @@ def show_estimate(estimate: Estimate) -> str:
         return f"{show_number(estimate.value)} (too few independent rows for an interval)"
     value, low, high = map(show_number, (estimate.value, estimate.low, estimate.high))
     return f"{value} (95% interval {low} to {high})"
+
+
+def show_value(value: Any) -> str:
+    if isinstance(value, list):
+        return " × ".join(map(str, value)) or "none"
+    return "off" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -7,9 +7,9 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from lastlook.protocol import metrics
-from lastlook.protocol.influence import influence
-from lastlook.protocol.task import Array, MetricName, SplitMethod, Task
+from lastlook.protocol import measures, metrics
+from lastlook.protocol.metrics import MetricName, influence
+from lastlook.protocol.task import Array, SplitMethod, Task
 
 QUANTILE = 0.975
 Z = NormalDist().inv_cdf(QUANTILE)
@@ -19,8 +19,6 @@ ADDED_AT_EACH_EXTREME = 2
 ADDED_TO_VARIANCE = 2.5
 ASSUMED_SKEW = 80
 MOST_SKEW = 3
-# Two models share most of a confident mistake, so little of its pull reaches their difference.
-UNSHARED: dict[MetricName, float] = {"log_loss": 1 / 8, "roc_auc": 1 / 4}
 FEWEST_BLOCKS = 6
 
 
@@ -64,23 +62,23 @@ def difference(
     A side has one prediction a seed, and scores the mean of their scores. The interval allows for other
     rows and for other seeds.
     """
-    means, pulls, seed_margins, reach = [], [], [], 0.0
+    means, influences, seed_margins, reach = [], [], [], 0.0
     for side, threshold in zip((first, second), thresholds, strict=True):
         values = np.array([metrics.score(name, y, prediction, threshold) for prediction in side])
         if len(side) == 0 or np.isnan(values).any():
             return None
-        pull = np.zeros(len(y))
+        effect = np.zeros(len(y))
         for prediction, value in zip(side, values, strict=True):
             rows, possible = influence(name, y, prediction, threshold, value)
-            pull += rows / len(side)
+            effect += rows / len(side)
             reach = max([reach, *np.abs(possible)])
-        means.append(metrics.mean(values))
-        pulls.append(pull)
+        means.append(measures.mean(values))
+        influences.append(effect)
         seed_margins.append(_seed_margin(values))
     metric = metrics.METRICS[name]
     units, together = _dependence(metric.task, y, units)
-    reach *= together * UNSHARED.get(name, 1)
-    margins = _margins(_by_unit(pulls[0] - pulls[1], units), [-reach, reach])
+    reach *= together * metric.unshared
+    margins = _margins(_by_unit(influences[0] - influences[1], units), [-reach, reach])
     below, above = (math.hypot(margin, *seed_margins) for margin in margins)
     span = metric.most - metric.least
     return _estimate(means[0] - means[1], below, above, -span, span)
@@ -122,23 +120,23 @@ def _by_unit(rows: Array, units: Array | None) -> Array:
     return rows if units is None else np.bincount(units, rows)
 
 
-def _margins(pulls: Array, possible: Sequence[float], from_perfect: float = 0.0) -> tuple[float, float]:
-    """How far the interval reaches below and above a score, given each independent unit's pull on it.
+def _margins(influences: Array, possible: Sequence[float], from_perfect: float = 0.0) -> tuple[float, float]:
+    """How far the interval reaches below and above a score, given each independent unit's influence on it.
 
     A Student interval that leans with the skew. Small samples miss the rare large errors that matter most,
     so imagined units join the real ones at both extremes, as in Agresti and Coull's interval for a share.
     """
-    count = len(pulls)
-    if count < 2 or not np.isfinite(pulls).all():
+    count = len(influences)
+    if count < 2 or not np.isfinite(influences).all():
         return math.nan, math.nan
-    extremes = [float(pull) for pull in (0, pulls.min(), pulls.max(), *possible)]
+    extremes = [float(effect) for effect in (0, influences.min(), influences.max(), *possible)]
     largest = max(map(abs, extremes))
     if largest == 0:
         return 0.0, 0.0
-    # From here on, in multiples of the largest pull, whose cube might overflow.
-    pulls = pulls / largest
-    squares = pulls * pulls
-    second, third = float(squares.sum()), float((squares * pulls).sum())
+    # From here on, in multiples of the largest influence, whose cube might overflow.
+    influences = influences / largest
+    squares = influences * influences
+    second, third = float(squares.sum()), float((squares * influences).sum())
     variance = second + ADDED_TO_VARIANCE
     shift = ADDED_AT_EACH_EXTREME * (min(extremes) + max(extremes)) / largest
 
@@ -166,7 +164,7 @@ def _seed_margin(values: Array) -> float:
     if len(values) == 1:
         return 0.0
     degrees = len(values) - 1
-    return _student(degrees) * metrics.root_mean_square(values - metrics.mean(values)) / math.sqrt(degrees)
+    return _student(degrees) * measures.root_mean_square(values - measures.mean(values)) / math.sqrt(degrees)
 
 
 def _student(degrees: int) -> float:

@@ -1,125 +1,186 @@
-"""Scores of predictions. A target of -1 is a class that training never saw, so it is always missed."""
+"""Every metric, as one object: its score, each row's influence on that score, and where it applies."""
 
 import math
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lastlook.protocol.task import Array, MetricName, Task
+from lastlook.protocol.fields import one_of
+from lastlook.protocol.measures import (
+    decide,
+    log_losses,
+    mean,
+    placements,
+    ranked_classes,
+    roc_area,
+    root_mean_square,
+)
+from lastlook.protocol.task import Array, Task
 
-PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
+
+class Influence(NamedTuple):
+    """A score as a sum over rows, to first order, so that one kind of interval serves every metric.
+
+    `rows` holds each row's influence, and sums to zero. `possible` holds the influence of the rows that a
+    sample can lack by luck, such as a single wrong one.
+    """
+
+    rows: Array
+    possible: Sequence[float] = ()
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(ABC):
+    name: str
     label: str
-    task: Task
-    higher_is_better: bool
     help: str
-    least: float = 0.0
-    most: float = math.inf
+    task: Task
+    higher_is_better = False
+    least, most = 0.0, math.inf
+    needs_two_classes = False
+    # Two models share most of a confident mistake, so just this part of it reaches their difference.
+    unshared = 1.0
+
+    @abstractmethod
+    def score(self, y: Array, prediction: Array, threshold: float) -> float: ...
+
+    @abstractmethod
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        """`value` is the prediction's score, which must be defined."""
 
 
-METRICS: dict[MetricName, Metric] = {
-    "log_loss": Metric(
-        "log loss", "classification", False, "Rewards honest probabilities and punishes confident mistakes."
-    ),
-    "accuracy": Metric(
-        "accuracy", "classification", True, "The share of rows given the right class.", most=1
-    ),
-    "balanced_accuracy": Metric(
-        "balanced accuracy", "classification", True, "Accuracy with every class counting equally.", most=1
-    ),
-    "roc_auc": Metric(
-        "ROC AUC", "classification", True, "How often a row of a class outranks a row outside it.", most=1
-    ),
-    "rmse": Metric("RMSE", "regression", False, "Root mean squared error, in the target's units."),
-    "mae": Metric("MAE", "regression", False, "Mean absolute error, in the target's units."),
-    "r2": Metric(
-        "R²", "regression", True, "The share of the target's variance explained.", least=-math.inf, most=1
-    ),
+class LogLoss(Metric):
+    name, label, task = "log_loss", "log loss", "classification"
+    help = "Rewards honest probabilities and punishes confident mistakes."
+    unshared = 1 / 8
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        return log_losses(y, prediction).mean()
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        # A label given a chance of 1 in n is about the rarest that n rows can be expected to show.
+        return Influence((log_losses(y, prediction) - value) / len(y), [math.log(len(y)) / len(y)])
+
+
+class Accuracy(Metric):
+    name, label, task = "accuracy", "accuracy", "classification"
+    help = "The share of rows given the right class."
+    higher_is_better, most = True, 1.0
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        return (decide(prediction, threshold) == y).mean()
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        right, n = decide(prediction, threshold) == y, len(y)
+        return Influence((right - value) / n, [-value / n, (1 - value) / n])
+
+
+class BalancedAccuracy(Metric):
+    name, label, task = "balanced_accuracy", "balanced accuracy", "classification"
+    help = "Accuracy with every class counting equally."
+    higher_is_better, most = True, 1.0
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        rows = np.bincount(y + 1)
+        right = np.bincount(y + 1, decide(prediction, threshold) == y)
+        return (right[rows > 0] / rows[rows > 0]).mean()
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        right = decide(prediction, threshold) == y
+        _, member, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        recalls = np.bincount(member, right) / sizes
+        weights = 1 / (sizes * len(sizes))
+        possible = [-(recalls * weights).max(), ((1 - recalls) * weights).max()]
+        return Influence((right - recalls[member]) * weights[member], possible)
+
+
+class RocAuc(Metric):
+    name, label, task = "roc_auc", "ROC AUC", "classification"
+    help = "How often a row of a class outranks a row outside it."
+    higher_is_better, most = True, 1.0
+    needs_two_classes = True
+    unshared = 1 / 4
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        areas = [roc_area(y == c, prediction[:, c]) for c in ranked_classes(y, prediction.shape[1])]
+        return sum(areas) / len(areas) if areas else math.nan
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        classes = ranked_classes(y, prediction.shape[1])
+        rows = sum((placements(y == c, prediction[:, c]) for c in classes), np.zeros(len(y)))
+        sizes = np.bincount(y + 1)[1:][classes]
+        # A row of the rarest class in the midst of the others, where a wrong label would put it.
+        weight = 0.5 / (min(sizes.min(), len(y) - sizes.max()) * len(classes))
+        return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
+
+
+class Rmse(Metric):
+    name, label, task = "rmse", "RMSE", "regression"
+    help = "Root mean squared error, in the target's units."
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        return root_mean_square(y - prediction)
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        return Influence((np.square((y - prediction) / (value or 1)) - 1) * (value / 2 / len(y)))
+
+
+class Mae(Metric):
+    name, label, task = "mae", "MAE", "regression"
+    help = "Mean absolute error, in the target's units."
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        return mean(np.abs(y - prediction))
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        return Influence((np.abs(y - prediction) - value) / len(y))
+
+
+class R2(Metric):
+    name, label, task = "r2", "R²", "regression"
+    help = "The share of the target's variance explained."
+    higher_is_better, least, most = True, -math.inf, 1.0
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        if y.min() == y.max():
+            return math.nan
+        return 1 - np.square(np.divide(root_mean_square(y - prediction), root_mean_square(y - mean(y))))
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        centred = y - mean(y)
+        spread = root_mean_square(centred)
+        unexplained = np.square((y - prediction) / spread)
+        return Influence(((1 - value) * np.square(centred / spread) - unexplained) / len(y))
+
+
+METRICS: dict[str, Metric] = {
+    metric.name: metric
+    for metric in (LogLoss(), Accuracy(), BalancedAccuracy(), RocAuc(), Rmse(), Mae(), R2())
 }
+MetricName: TypeAlias = Annotated[str, one_of(METRICS)]
 
 
+def metrics_of(task: Task) -> list[MetricName]:
+    """The first is the task's default."""
+    return [name for name, metric in METRICS.items() if metric.task == task]
+
+
+@np.errstate(all="ignore")
 def score(name: MetricName, y: Array, prediction: Array, threshold: float = 0.5) -> float:
     """A finite number, or NaN where the metric is undefined or a prediction is not finite."""
     if len(y) == 0 or not np.isfinite(prediction).all():
         return math.nan
-    with np.errstate(all="ignore"):
-        value = float(_score(name, y, np.asarray(prediction, np.float64), threshold))
+    value = float(METRICS[name].score(y, np.asarray(prediction, np.float64), threshold))
     return value if math.isfinite(value) else math.nan
-
-
-def _score(name: MetricName, y: Array, prediction: Array, threshold: float) -> float:
-    match name:
-        case "log_loss":
-            return log_losses(y, prediction).mean()
-        case "accuracy":
-            return (decide(prediction, threshold) == y).mean()
-        case "balanced_accuracy":
-            rows = np.bincount(y + 1)
-            right = np.bincount(y + 1, decide(prediction, threshold) == y)
-            return (right[rows > 0] / rows[rows > 0]).mean()
-        case "roc_auc":
-            areas = [_area(y == c, prediction[:, c]) for c in ranked_classes(y, prediction.shape[1])]
-            return sum(areas) / len(areas) if areas else math.nan
-        case "rmse":
-            return root_mean_square(y - prediction)
-        case "mae":
-            return mean(np.abs(y - prediction))
-        case "r2":
-            if y.min() == y.max():
-                return math.nan
-            return 1 - np.square(np.divide(root_mean_square(y - prediction), root_mean_square(y - mean(y))))
 
 
 def scores(task: Task, y: Array, prediction: Array, threshold: float = 0.5) -> dict[MetricName, float]:
     """Every metric of the task that is defined on these rows."""
-    values = {name: score(name, y, prediction, threshold) for name in METRICS if METRICS[name].task == task}
+    values = {name: score(name, y, prediction, threshold) for name in metrics_of(task)}
     return {name: value for name, value in values.items() if not math.isnan(value)}
 
 
-def decide(probabilities: Array, threshold: float = 0.5) -> Array:
-    """Class indices. Of two classes, the positive one needs a probability above the threshold."""
-    if probabilities.shape[1] == 2:
-        # In float64, so that a stored float32 probability is decided the same way everywhere.
-        return (probabilities[:, 1] > np.float64(threshold)).astype(np.int64)
-    return probabilities.argmax(axis=1)
-
-
-def constant_prediction(y_train: Array, classes: int, rows: int) -> Array:
-    """The floor: the training rows' class shares for every row, or their mean when `classes` is 0."""
-    if not classes:
-        return np.full(rows, mean(y_train))
-    return np.tile(np.bincount(y_train, minlength=classes) / len(y_train), (rows, 1))
-
-
-def log_losses(y: Array, probabilities: Array) -> Array:
-    given = np.where(y < 0, 0.0, probabilities[np.arange(len(y)), y])
-    return -np.log(np.maximum(given, PROBABILITY_FLOOR))
-
-
-def ranked_classes(y: Array, classes: int) -> list[int]:
-    """The classes that ROC AUC ranks against the rest: the positive one of two, or else all that occur."""
-    rows = np.bincount(y + 1, minlength=classes + 1)[1:]
-    return [c for c in ([1] if classes == 2 else range(classes)) if 0 < rows[c] < len(y)]
-
-
-def outranked(values: Array, rivals: Array) -> Array:
-    """The share of the sorted rivals that each value beats. A tie counts half."""
-    return (rivals.searchsorted(values, "left") + rivals.searchsorted(values, "right")) / (2 * len(rivals))
-
-
-def _area(inside: Array, probability: Array) -> float:
-    return outranked(np.sort(probability[inside]), np.sort(probability[~inside])).mean()
-
-
-def mean(values: Array) -> float:
-    """Divides before it sums, so that huge values do not overflow."""
-    return float((values / len(values)).sum())
-
-
-def root_mean_square(values: Array) -> float:
-    """Scales before it squares, so that 1e200 does not overflow nor 1e-200 vanish."""
-    scale = float(np.abs(values).max()) or 1.0
-    return scale * math.sqrt(np.square(values / scale).mean())
+@np.errstate(all="ignore")
+def influence(name: MetricName, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+    return METRICS[name].influence(y, np.asarray(prediction, np.float64), threshold, value)

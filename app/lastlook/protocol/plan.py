@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from lastlook.protocol.comparison import Verdict
 from lastlook.protocol.diagnostics import Diagnostics
 from lastlook.protocol.intervals import Estimate
-from lastlook.protocol.task import Family, MetricName
+from lastlook.protocol.metrics import MetricName
 
 
 class Entrant(BaseModel):
@@ -66,7 +66,7 @@ class Freshness(BaseModel):
 
 class ModelResult(BaseModel):
     run_id: int
-    model: Family
+    model: str
     metrics: dict[MetricName, Estimate]
     diagnostics: Diagnostics
 

@@ -5,7 +5,7 @@ The fitted form is plain data: one record a column, in the order of the matrix.
 
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -91,18 +91,29 @@ class CategoryColumn(BaseModel):
 Column = NumberColumn | DateColumn | CategoryColumn
 
 
+class Encoding(NamedTuple):
+    """All that preprocessing takes from a model's settings."""
+
+    bins: int = 0
+
+
+PLAIN = Encoding()
+
+
 class Preprocessing(BaseModel):
     columns: list[Annotated[Column, Field(discriminator="kind")]]
 
     @classmethod
-    def fit(cls, features: pl.DataFrame, bins: int = 0) -> Self:
-        """Strings are categories, datetimes are dates, and the rest are numbers with up to `bins` ramps."""
+    def fit(cls, features: pl.DataFrame, encoding: Encoding = PLAIN) -> Self:
+        """Strings are categories, datetimes are dates, and the rest are numbers."""
         columns = features.get_columns()
         categories = [series for series in columns if series.dtype == pl.String]
         numbers = [series for series in columns if series.dtype != pl.String]
         affordable = ONE_HOT_CELLS // max(1, features.height * len(categories))
         most_levels = min(MAX_LEVELS, max(MIN_LEVELS, affordable))
-        bins = min(bins, most_ramps(features.height) // max(1, sum(s.dtype.is_numeric() for s in numbers)))
+        bins = min(
+            encoding.bins, most_ramps(features.height) // max(1, sum(s.dtype.is_numeric() for s in numbers))
+        )
 
         fitted: dict[str, Column] = {series.name: _fit_category(series, most_levels) for series in categories}
         for block in _blocks(len(numbers), features.height):

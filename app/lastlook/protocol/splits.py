@@ -178,10 +178,7 @@ def _members(strata: Array, count: int) -> list[Array]:
 
 
 def _deal_rows(count: int, strata: Array | None, shares: Sequence[float], seed: int) -> Array:
-    """The rows that scikit-learn's `train_test_split` gives when it takes off the last part first.
-
-    Written out because importing scikit-learn would add two seconds to the first experiment.
-    """
+    """`train_test_split` once for each part, the last part first."""
     if strata is not None:
         # Commonest class first, so that the rows do not depend on how the classes are spelt.
         strata = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))[strata]
@@ -190,32 +187,25 @@ def _deal_rows(count: int, strata: Array | None, shares: Sequence[float], seed: 
     for part in range(len(shares) - 1, 0, -1):
         share = shares[part] / sum(shares[: part + 1])
         size = min(max(1, math.ceil(round(share * len(rest), 6))), len(rest) - part)
-        parts[rest] = part
-        rest = rest[_keep(len(rest), size, None if strata is None else strata[rest], seed)]
-    parts[rest] = 0
+        rest, leaving = _take_off(rest, size, strata, seed)
+        parts[leaving] = part
     return parts
 
 
-def _keep(count: int, leaving: int, strata: Array | None, seed: int) -> Array:
-    """The positions that stay when `leaving` are taken off, shuffled."""
-    random = np.random.RandomState(seed)
-    if strata is None:
-        return random.permutation(count)[leaving:]
-    members = [rows for rows in _members(strata, 0) if len(rows)]
-    sizes = np.array([len(rows) for rows in members])
-    kept = _apportion(sizes, count - leaving, random).clip(1)  # Every class is trained on.
-    stay = [rows[random.permutation(len(rows))[:size]] for rows, size in zip(members, kept, strict=True)]
-    return random.permutation(np.concatenate(stay))
+def _take_off(rows: Array, size: int, strata: Array | None, seed: int) -> tuple[Array, Array]:
+    """The rows that stay, and the `size` that leave. Every class keeps a row, to be trained on."""
+    from sklearn.model_selection import train_test_split
 
-
-def _apportion(sizes: Array, total: int, random: "np.random.RandomState") -> Array:
-    """Whole numbers in proportion to `sizes`: largest remainders first, ties at random."""
-    remainders, whole = np.modf(sizes / sizes.sum() * total)
-    for remainder in np.unique(remainders)[::-1]:
-        if (short := int(total - whole.sum())) == 0:
-            break
-        whole[random.permutation(np.flatnonzero(remainders == remainder))[:short]] += 1
-    return whole.astype(np.int64)
+    # scikit-learn refuses to stratify a class of one row, or into a part with fewer rows than classes.
+    if strata is None or size >= np.count_nonzero(~(is_lone := np.bincount(strata[rows])[strata[rows]] == 1)):
+        return train_test_split(rows, test_size=size, random_state=seed)
+    others = rows[~is_lone]
+    has_room = min(size, len(others) - size) >= len(np.unique(strata[others]))
+    classes = strata[others] if has_room else None
+    staying, leaving = train_test_split(others, test_size=size, stratify=classes, random_state=seed)
+    left, firsts = np.unique(strata[leaving], return_index=True)
+    back = firsts[~np.isin(left, strata[staying])]
+    return np.concatenate([staying, rows[is_lone], leaving[back]]), np.delete(leaving, back)
 
 
 def _best_part(counts: Array, filled: Array, quotas: Array) -> int:

@@ -10,10 +10,9 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Weights: TypeAlias = dict[str, Array]
 Task: TypeAlias = Literal["classification", "regression"]
 Kind: TypeAlias = Literal["number", "category", "date", "text", "smiles"]
-Family: TypeAlias = Literal["mlp", "linear", "boosting"]
-MetricName: TypeAlias = Literal["log_loss", "accuracy", "balanced_accuracy", "roc_auc", "rmse", "mae", "r2"]
 SplitMethod: TypeAlias = Literal["random", "ordered", "group", "time", "scaffold", "column"]
 MoleculeFeatures: TypeAlias = Literal["descriptors", "morgan"]
 Status: TypeAlias = Literal["queued", "running", "finished", "stopped", "failed"]

@@ -12,6 +12,8 @@ from lastlook.actions.data.earlier_splits import row_fingerprints
 from lastlook.actions.final import exports, unlocking
 from lastlook.actions.lookups import find_experiment, find_final
 from lastlook.actions.training import budgets, comparison, curves, ranking, searches
+from lastlook.export.bundle import Source
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.task import Array
 from lastlook.report.methods import methods
@@ -28,6 +30,14 @@ CURVE_RUNS, CURVE_FITS, CURVE_POINTS = 4, 10, 160
 
 
 def get(workspace: Workspace, experiment_id: int) -> Report:
+    # Hashing the table can take seconds, for which no writer should wait.
+    with workspace.read() as session:
+        source = exports.source(session, workspace.files, find_experiment(session, experiment_id))
+    with workspace.snapshot() as frozen:
+        return _gather(frozen, experiment_id, source)
+
+
+def _gather(workspace: Workspace, experiment_id: int, source: Source) -> Report:
     view = experiments.get(workspace, experiment_id)
     result = None if view.test.state == "locked" else unlocking.get(workspace, experiment_id)
     standing = comparison.standing(workspace, experiment_id)
@@ -36,7 +46,6 @@ def get(workspace: Workspace, experiment_id: int) -> Report:
         experiment = find_experiment(session, experiment_id)
         early = select(Export).filter_by(experiment_id=experiment_id, before_unlock=True).order_by(Export.id)
         exported = [EarlyExport.model_validate(export) for export in session.scalars(early)]
-        # Runs are read after all that names them, so that none launched meanwhile is missing.
         runs = _runs(session, experiment_id, ranking.history(workspace, experiment_id))
         sets = load_split(workspace.files, experiment).sets
         devices = select(Fit.device).join(Fit.run).where(Run.experiment_id == experiment_id).distinct()
@@ -44,7 +53,7 @@ def get(workspace: Workspace, experiment_id: int) -> Report:
         record = ReportData(
             generated_at=now(),
             experiment=view,
-            source=exports.source(session, workspace.files, experiment),
+            source=source,
             split_sha256=hashlib.sha256(sets.astype(np.int8).tobytes()).hexdigest(),
             related=_related(session, workspace.files, experiment, sets),
             budgets=budgets.get(workspace, experiment_id),
@@ -109,10 +118,10 @@ def _related(session: Session, files: Files, experiment: Experiment, sets: Array
 def _curves(
     workspace: Workspace, experiment: ExperimentView, runs: list[TriedRun], result: FinalView | None
 ) -> list[RunCurves]:
-    """The plan's runs, then the best of the others. Linear models have no epochs to draw."""
+    """The plan's runs, then the best of the others. Only some families have epochs to draw."""
     planned = [entrant.run_id for entrant in result.plan.entrants] if result else []
     sign = -1 if METRICS[experiment.metric].higher_is_better else 1
-    drawable = [run for run in runs if run.model != "linear" and run.score is not None]
+    drawable = [run for run in runs if FAMILIES[run.model].iterative and run.score is not None]
     drawable.sort(key=lambda run: (run.run_id not in planned, run.after_test, sign * (run.score or 0)))
     return [
         RunCurves(run_id=run.run_id, fits=curves.get(workspace, run.run_id, CURVE_POINTS)[:CURVE_FITS])

@@ -6,13 +6,12 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.comparison import verdict
 from lastlook.protocol.diagnostics import Calibration, Residuals
 from lastlook.protocol.formatting import counted, show_number
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import ModelResult
-from lastlook.protocol.settings import FAMILY_NAMES
-from lastlook.protocol.task import Family
 from lastlook.report.methods import show_settings, show_split, titled_settings
 from lastlook.report.svg import Axis, Chart, Point
 from lastlook.schemas.report import Report, RunCurves
@@ -34,7 +33,6 @@ def as_html(report: Report) -> bytes:
             varied_settings=varied,
             split_words=show_split(report.experiment),
             metrics=METRICS,
-            families=FAMILY_NAMES,
             number=show_number,
             counted=counted,
             verdict=verdict,
@@ -45,10 +43,10 @@ def as_html(report: Report) -> bytes:
     )
 
 
-def _settings(report: Report) -> tuple[dict[Family, str], dict[int, str]]:
+def _settings(report: Report) -> tuple[dict[str, str], dict[int, str]]:
     """The settings that most runs of a family have, and for each run its others."""
     usual, varied = {}, {}
-    for family in FAMILY_NAMES:
+    for family in FAMILIES:
         runs = {
             run.run_id: titled_settings(run.settings, report.experiment.task).items()
             for run in report.runs

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from lastlook.protocol.formatting import counted, show_estimate
+from lastlook.actions.final.plans import how_made
+from lastlook.families.registry import BASELINE_FAMILY, FAMILIES
+from lastlook.protocol.formatting import counted, show_estimate, show_value
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Entrant
-from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, Settings
-from lastlook.protocol.task import Family, Task
+from lastlook.protocol.settings import Settings, StoppingSettings
+from lastlook.protocol.task import Task
 from lastlook.schemas.report import ReportData, TriedRun
 from lastlook.schemas.responses import ExperimentView, FinalView
-from lastlook.schemas.search import show_value
 from lastlook.tables import chem
 
 KIND_WORDS = {
@@ -21,8 +22,6 @@ KIND_WORDS = {
     "date": "date",
     "smiles": "SMILES",
 }
-FAMILY_WORDS: dict[Family, str] = {"mlp": "network", "linear": "linear", "boosting": "boosting"}
-IGNORED: dict[Task, set[str]] = {"classification": {"alpha"}, "regression": {"C", "class_weights"}}
 PACKAGES = {
     "lastlook": "Lastlook",
     "python": "Python",
@@ -51,9 +50,7 @@ def titled_settings(settings: Settings, task: Task) -> dict[str, str]:
     """The settings that affect this task, under the titles of their declarations."""
     fields = type(settings).model_fields
     return {
-        fields[name].title or name: show_value(value)
-        for name, value in settings
-        if name != "model" and name not in IGNORED[task]
+        fields[name].title or name: show_value(getattr(settings, name)) for name in settings.names_for(task)
     }
 
 
@@ -150,11 +147,12 @@ def _development(record: ReportData) -> Iterator[str]:
     unlocked_at = record.final.created_at if record.final else datetime.max.replace(tzinfo=UTC)
     runs = [run for run in record.runs if run.created_at < unlocked_at]
     families = Counter(run.model for run in runs)
-    tried = _joined(f"{count:,} {FAMILY_WORDS[model]}" for model, count in families.items())
+    tried = _joined(f"{count:,} {FAMILIES[model].label.lower()}" for model, count in families.items())
     fits = counted(sum(run.fit_count for run in runs), "fit")
     yield (
-        f"Counting the linear baseline, we tried {counted(len(runs), 'configuration')} "
-        f"({tried}; {fits} in all), scored by validation {METRICS[record.experiment.metric].label}."
+        f"Counting the {BASELINE_FAMILY.label.lower()} baseline, we tried "
+        f"{counted(len(runs), 'configuration')} ({tried}; {fits} in all), "
+        f"scored by validation {METRICS[record.experiment.metric].label}."
     )
     raises = [entry for budget in record.budgets for entry in budget.history[1:]]
     if early := [each for each in raises if each.created_at < unlocked_at]:
@@ -162,13 +160,7 @@ def _development(record: ReportData) -> Iterator[str]:
 
 
 def _model(run: TriedRun, task: Task) -> str:
-    match run.settings:
-        case NetworkSettings():
-            name = "a multilayer perceptron"
-        case BoostingSettings():
-            name = "histogram gradient boosting"
-        case LinearSettings():
-            name = "logistic regression" if task == "classification" else "ridge regression"
+    name = FAMILIES[run.model].method(task)
     return f"{name} ({show_settings(titled_settings(run.settings, task).items())})"
 
 
@@ -185,10 +177,10 @@ def _plan(record: ReportData, final: FinalView) -> Iterator[str]:
 
 def _making(experiment: ExperimentView, run: TriedRun, entrant: Entrant) -> Iterator[str]:
     """How an entrant's final model came from its run."""
-    epoch = "round" if run.model == "boosting" else "epoch"
-    if not isinstance(run.settings, LinearSettings):
-        monitor = run.settings.monitor if isinstance(run.settings, NetworkSettings) else "loss"
-        watched = "loss" if monitor == "loss" else METRICS[monitor].label
+    family = FAMILIES[run.model]
+    if isinstance(run.settings, StoppingSettings):
+        epoch, metric = family.epoch, run.settings.monitored_metric
+        watched = METRICS[metric].label if metric else "loss"
         epochs = run.kept_epochs or entrant.kept_epochs
         least, greatest = min(epochs), max(epochs)
         kept = f"{epoch} {least:,}" if least == greatest else f"{epoch}s {least:,} to {greatest:,}"
@@ -197,21 +189,8 @@ def _making(experiment: ExperimentView, run: TriedRun, entrant: Entrant) -> Iter
             f"Each of its fits kept the last {epoch} that improved the validation {watched} "
             f"by more than {run.settings.min_delta:g} ({kept}){stopped}."
         )
-    folds = experiment.folds * experiment.repeats
-    if entrant.refit_epochs:
-        fixed = f" for {counted(entrant.refit_epochs, epoch)}, without early stopping" * (
-            run.model != "linear"
-        )
-        made = f"was refitted on all {_development_rows(experiment):,} training and validation rows{fixed}"
-    elif folds > 1:
-        made = f"was the average of its {folds} cross-validation models"
-    else:
-        made = "was kept as fitted on the training rows"
-    if len(entrant.seeds) > 1:
-        made += f", with predictions averaged over {len(entrant.seeds)} seeds declared in advance"
-    elif run.model != "linear":
-        made += f", using the first declared seed ({entrant.seeds[0]})"
-    yield f"For the test, it {made}."
+    made = how_made(entrant, family, experiment.rows, experiment.folds * experiment.repeats)
+    yield f"For the test, it was {made}."
 
 
 def _test(record: ReportData, final: FinalView) -> Iterator[str]:

@@ -8,8 +8,10 @@ import tomli_w
 from pydantic import Field, ValidationError, model_validator
 
 from lastlook.errors import LastlookError
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.experiment import ExperimentSpec
-from lastlook.protocol.settings import FAMILIES, Strict, parse_settings
+from lastlook.protocol.fields import Strict
+from lastlook.schemas.problems import explain
 from lastlook.schemas.requests import BudgetRaise, Name, RunRequest, SearchRequest
 from lastlook.schemas.responses import SplitView
 from lastlook.tables.read.options import ReadOptions
@@ -60,26 +62,12 @@ def parse(content: bytes) -> ExperimentFile:
         for number, search in enumerate(recipe.searches, 1):
             place = f"searches {number}, "
             for point in search.points():
-                parse_settings(point | {"model": search.model})
+                FAMILIES[search.model].settings(**point)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise LastlookError(f"The experiment file is not TOML in UTF-8: {error}.") from None
     except ValidationError as error:
-        raise LastlookError(" ".join(place + problem for problem in _problems(error))) from None
+        raise LastlookError(place + explain(error.errors()).detail) from None
     return recipe
-
-
-def _problems(error: ValidationError) -> list[str]:
-    """Such as "runs 2, dropout: ...". Entries count from 1, and a union's members go unnamed."""
-    problems: dict[str, str] = {}
-    for each in sorted(error.errors(), key=lambda each: each["type"].endswith("_type")):
-        named = [part for part in each["loc"] if part not in FAMILIES and not set("[-") & set(str(part))]
-        place = "".join(f" {part + 1}" if isinstance(part, int) else f", {part}" for part in named)[2:]
-        message = {
-            "extra_forbidden": "There is no such setting here",
-            "union_tag_not_found": f"Give a model: {', '.join(FAMILIES)}",
-        }.get(each["type"], each["msg"].removeprefix("Value error, "))
-        problems.setdefault(place, f"{place}: {message}.")
-    return list(problems.values())
 
 
 def dump(recipe: ExperimentFile) -> str:

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from lastlook.protocol.settings import StoredSettings
-from lastlook.protocol.source import Source
+from lastlook.export.bundle import Source
+from lastlook.families.registry import AnySettings
 from lastlook.schemas.responses import (
     Attempt,
     BudgetView,
@@ -22,7 +22,7 @@ class TriedRun(Attempt):
     created_at: datetime
     baseline: bool
     search_id: int | None
-    settings: StoredSettings
+    settings: AnySettings
     seeds: list[int]
     fit_count: int
     spread: float | None

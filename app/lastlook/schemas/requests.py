@@ -1,19 +1,16 @@
 """What users send. Training settings and the experiment's own fields are declared in `protocol`."""
 
+from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, create_model
 
+from lastlook.families.family import Family
+from lastlook.families.registry import FamilyName, any_family
 from lastlook.protocol.experiment import ExperimentSpec
-from lastlook.protocol.settings import (
-    MAX_EPOCHS,
-    BoostingSettings,
-    LinearSettings,
-    NetworkSettings,
-    Strict,
-    setting,
-)
-from lastlook.protocol.task import Family, Status
+from lastlook.protocol.fields import Strict, setting
+from lastlook.protocol.settings import MAX_EPOCHS, Settings
+from lastlook.protocol.task import Status
 from lastlook.schemas.search import SearchSpace
 
 MAX_SEEDS = 100
@@ -52,23 +49,20 @@ class ExperimentRequest(ExperimentSpec):
 class Launch(Strict):
     name: Name | None = setting(None, "Name", "Made up from the settings if left empty.", expert=True)
     seeds: SeedList | SeedCount | None = setting(
-        None, "Seeds", "How many seeds, or a list of them. The score is their mean. A network gets three."
+        None, "Seeds", "How many seeds, or a list of them. The score is their mean."
     )
 
 
-class NetworkRun(NetworkSettings, Launch):
-    pass
+@cache
+def _run_request(family: Family[Any]) -> type[BaseModel]:
+    return create_model(f"{family.label}Run", __base__=(family.settings, Launch))
 
 
-class LinearRun(LinearSettings, Launch):
-    pass
+class _RunRequest(Settings, Launch):
+    """What the requests of all families have."""
 
 
-class BoostingRun(BoostingSettings, Launch):
-    pass
-
-
-RunRequest: TypeAlias = Annotated[NetworkRun | LinearRun | BoostingRun, Field(discriminator="model")]
+RunRequest: TypeAlias = Annotated[_RunRequest, any_family(_run_request)]
 
 
 def given_settings(request: RunRequest) -> dict[str, Any]:
@@ -97,7 +91,7 @@ class RunQuery(Strict):
         "score", description="By score, the best comes first and unranked runs last."
     )
     reverse: bool = False
-    model: Family | None = None
+    model: FamilyName | None = None
     status: Status | None = None
     search_id: Id | None = None
     text: str = Field("", max_length=200, description="Part of a name or note.")
@@ -107,7 +101,7 @@ class RunQuery(Strict):
 
 
 class BudgetRaise(Strict):
-    model: Family = setting(..., "Family", "Each family has a budget of its own.")
+    model: FamilyName = setting(..., "Family", "Each family has a budget of its own.")
     fits: int = setting(
         ..., "New budget", "The most fits that this family may use in all.", ge=1, le=1_000_000
     )

@@ -3,15 +3,16 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
+from lastlook.families.registry import FAMILIES, AnySettings, FamilyName
 from lastlook.protocol.comparison import Verdict
 from lastlook.protocol.diagnostics import Diagnostics
 from lastlook.protocol.experiment import Finding, SplitSpec
 from lastlook.protocol.intervals import Estimate
+from lastlook.protocol.metrics import MetricName
 from lastlook.protocol.plan import Freshness, ModelResult, Plan, Reuse
-from lastlook.protocol.settings import StoredSettings
-from lastlook.protocol.task import Family, Kind, MetricName, MoleculeFeatures, Status, Task
+from lastlook.protocol.task import Kind, MoleculeFeatures, Status, Task
 from lastlook.tables.read.options import Column, Reading
 
 LockState = Literal["locked", "opening", "opened"]
@@ -149,8 +150,8 @@ class RunView(View):
     baseline: bool
     after_test: bool
     created_at: datetime
-    model: Family
-    settings: StoredSettings
+    model: FamilyName
+    settings: AnySettings
     seeds: list[int]
     threshold: float
     status: Status
@@ -162,6 +163,12 @@ class RunView(View):
     seconds: float
     versions: dict[str, str]
     fits: list[FitView]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def iterative(self) -> bool:
+        """Whether its fits have epochs."""
+        return FAMILIES[self.model].iterative
 
 
 class RankedRun(RunView):
@@ -193,7 +200,7 @@ class CurveView(View):
 class RunForm(View):
     """What a run of one family gets when nothing is said, and what its form starts with."""
 
-    settings: StoredSettings
+    settings: AnySettings
     seeds: list[int]
 
 
@@ -204,7 +211,7 @@ class BudgetEntry(View):
 
 
 class BudgetView(View):
-    model: Family
+    model: FamilyName
     fits: int
     spent: int
     history: list[BudgetEntry]
@@ -215,7 +222,7 @@ class SearchPreview(View):
 
     runs: int
     fits: int
-    fits_by_model: dict[Family, int]
+    fits_by_model: dict[FamilyName, int]
     names: list[str]
     refusal: str | None
 
@@ -274,7 +281,7 @@ class Comparison(View):
 class Attempt(View):
     run_id: int
     name: str
-    model: Family
+    model: FamilyName
     status: Status
     archived: bool
     after_test: bool

@@ -9,8 +9,10 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from lastlook.errors import LastlookError
-from lastlook.protocol.settings import FAMILIES, Settings, Strict, setting
-from lastlook.protocol.task import Family
+from lastlook.families.registry import DEFAULT_FAMILY, FAMILIES, FamilyName
+from lastlook.protocol.fields import Strict, setting
+from lastlook.protocol.formatting import show_value
+from lastlook.protocol.settings import Settings
 
 MAX_SEARCH_RUNS = 1_000
 
@@ -39,7 +41,7 @@ class Range(Strict):
 class SearchSpace(Strict):
     """Every combination of `grid`, each with `samples` draws from `ranges`."""
 
-    model: Family = "mlp"
+    model: FamilyName = DEFAULT_FAMILY.name
     settings: dict[str, Any] = setting({}, "Fixed settings", "Settings that all runs share.")
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = setting(
         {}, "Values", "Several values for a setting. Every combination is tried."
@@ -51,7 +53,7 @@ class SearchSpace(Strict):
     def points(self) -> Iterator[dict[str, Any]]:
         self._check()
         generator = random.Random(self.sample_seed)
-        fields = FAMILIES[self.model].model_fields
+        fields = FAMILIES[self.model].settings.model_fields
         for values in product(*self.grid.values()):
             for _ in range(self.samples if self.ranges else 1):
                 drawn = {
@@ -62,7 +64,7 @@ class SearchSpace(Strict):
 
     def _check(self) -> None:
         names = [*self.settings, *self.grid, *self.ranges]
-        known = [name for name in FAMILIES[self.model].model_fields if name != "model"]
+        known = [name for name in FAMILIES[self.model].settings.model_fields if name != "model"]
         for name in names:
             if name not in known:
                 raise LastlookError(f"{self.model} has no setting '{name}'. It has {', '.join(known)}.", name)
@@ -80,17 +82,11 @@ def differing(settings: Sequence[Settings]) -> list[str]:
     """The settings on which runs of one family differ."""
     names: dict[str, None] = {}
     for family in FAMILIES.values():
-        members = [each for each in settings if isinstance(each, family)]
-        for name in family.model_fields:
+        members = [each for each in settings if each.model == family.name]
+        for name in family.settings.model_fields:
             if any(getattr(each, name) != getattr(members[0], name) for each in members):
                 names[name] = None
     return list(names)
-
-
-def show_value(value: Any) -> str:
-    if isinstance(value, list):
-        return " × ".join(map(str, value)) or "none"
-    return "off" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def describe(settings: Settings, names: Sequence[str]) -> str:

@@ -1,7 +1,6 @@
 """Short jobs that a request waits for. Question and answer are tables in the request's scratch folder."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +8,7 @@ from sqlalchemy import delete
 
 from lastlook.errors import ConflictError
 from lastlook.store.models import Job, JobKind
+from lastlook.store.predictors import Shares
 from lastlook.store.queue import Lease, enqueue
 from lastlook.store.workspace import Workspace
 
@@ -21,13 +21,13 @@ def ask(
     workspace: Workspace,
     kind: JobKind,
     experiment_id: int,
-    fit_ids: Sequence[int],
+    shares: Shares,
     question: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     with workspace.files.scratch() as folder:
         if question is not None:
             _write(question, folder / "question")
-        payload = {"fit_ids": list(fit_ids), "folder": folder.name}
+        payload = {"shares": list(shares.items()), "folder": folder.name}
         job = Job(kind=kind, experiment_id=experiment_id, payload=payload, urgent=True)
         with workspace.write() as session:
             enqueue(session, [job])
@@ -65,6 +65,10 @@ def _wait(workspace: Workspace, job_id: int) -> None:
 
 def _folder(lease: Lease) -> Path:
     return lease.workspace.files.scratch_folder / lease.job.payload["folder"]
+
+
+def shares(lease: Lease) -> Shares:
+    return dict(lease.job.payload["shares"])
 
 
 def question(lease: Lease) -> pl.DataFrame:

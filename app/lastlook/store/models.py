@@ -7,10 +7,13 @@ from typing import Any, Literal, TypeAlias
 from sqlalchemy import JSON, ForeignKey, Index, String, UniqueConstraint, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from lastlook.families.family import Family
+from lastlook.families.registry import FAMILIES, AnySettings
 from lastlook.protocol.experiment import Finding, Schema
+from lastlook.protocol.metrics import MetricName
 from lastlook.protocol.plan import Freshness, Plan, Result
-from lastlook.protocol.settings import Settings, StoredSettings
-from lastlook.protocol.task import Family, MetricName, Status
+from lastlook.protocol.settings import Settings
+from lastlook.protocol.task import Status
 from lastlook.store.columns import Checked, Document, Moment, now
 
 # Only the first two are the user's to see and choose; the others serve a nested estimate or a plan.
@@ -74,7 +77,7 @@ class Budget(Entity):
     __tablename__ = "budgets"
 
     experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
-    model: Mapped[Family] = mapped_column(String)
+    model: Mapped[str]
     fits: Mapped[int]
     reason: Mapped[str]
 
@@ -100,8 +103,8 @@ class Run(Entity):
     threshold: Mapped[float] = mapped_column(default=0.5)
     after_test: Mapped[bool] = mapped_column(default=False)
 
-    model: Mapped[Family] = mapped_column(String)
-    settings: Mapped[Settings] = mapped_column(Document(StoredSettings))
+    model: Mapped[str]
+    settings: Mapped[Settings] = mapped_column(Document(AnySettings))
     seeds: Mapped[list[int]] = mapped_column(JSON)
     folds_file: Mapped[str]
     fit_count: Mapped[int]
@@ -130,6 +133,14 @@ class Run(Entity):
         """The mean over all fits of each metric that all of them have."""
         names = [name for name in self.fits[0].metrics if all(name in fit.metrics for fit in self.fits)]
         return {name: fmean(fit.metrics[name] for fit in self.fits) for name in names}
+
+    @property
+    def family(self) -> Family[Any]:
+        return FAMILIES[self.model]
+
+    def shares_of(self, seeds: Literal["first", "all"]) -> dict[int, float]:
+        """Its predictor: each fit's id, with its share of the prediction."""
+        return {fit.id: 1.0 for fit in self.fits_of(seeds)}
 
     def fits_of(self, seeds: Literal["first", "all"]) -> list["Fit"]:
         return [fit for fit in self.fits if seeds == "all" or fit.seed == self.seeds[0]]
@@ -223,6 +234,10 @@ class Final(Entity):
     stage: Mapped[Stage] = mapped_column(String, default="preparing")
     error: Mapped[str | None]
     result: Mapped[Result | None] = mapped_column(Document(Result))
+
+    @property
+    def shares(self) -> list[dict[int, float]]:
+        return [dict.fromkeys(fit_ids, 1.0) for fit_ids in self.fit_ids]
 
 
 class FinalPredictions(Base):

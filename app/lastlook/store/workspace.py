@@ -4,8 +4,10 @@ import errno
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, Self
 
 from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
@@ -40,7 +42,10 @@ class Workspace:
             max_overflow=-1,
             hide_parameters=True,
         )
-        self.writer = self._reader.execution_options(writes=True)
+        # A transaction that reads first and then writes would fail at once, whatever the busy timeout.
+        self.writer = self._reader.execution_options(begin="BEGIN IMMEDIATE")
+        self._snapshot: Session | None = None
+        self._snapshot_turn = Lock()
         event.listen(self._reader, "connect", _configure)
         event.listen(self._reader, "begin", _begin)
 
@@ -54,8 +59,24 @@ class Workspace:
     @contextmanager
     def read(self) -> Iterator[Session]:
         """Each statement sees the newest commit. No lock is held between them, so no writer waits."""
+        if self._snapshot:
+            yield self._snapshot
+            return
         with plain_storage_errors(), Session(self._reader) as session:
             yield session
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Self]:
+        """This workspace with all its reads in one transaction. Writers wait, so do nothing slow in it."""
+        # Connections of one process share their lock on the file. Overlapping, they might never let it go.
+        with (
+            self._snapshot_turn,
+            plain_storage_errors(),
+            Session(self._reader.execution_options(begin="BEGIN")) as session,
+        ):
+            frozen = copy(self)
+            frozen._snapshot = session
+            yield frozen
 
     @contextmanager
     def write(self) -> Iterator[Session]:
@@ -81,9 +102,8 @@ def _configure(connection: sqlite3.Connection, _: Any) -> None:
 
 
 def _begin(connection: Connection) -> None:
-    # A transaction that reads first and then writes would fail at once, whatever the busy timeout.
-    if connection.get_execution_options().get("writes"):
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    if statement := connection.get_execution_options().get("begin"):
+        connection.exec_driver_sql(statement)
 
 
 def explain_storage_error(error: BaseException) -> LastlookError | None:

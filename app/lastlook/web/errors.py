@@ -1,8 +1,5 @@
 """Every error leaves through here: as JSON for the API, and as a page for a browser."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from anyio import BrokenResourceError
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -14,7 +11,7 @@ from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lastlook.errors import LastlookError
-from lastlook.protocol.settings import FAMILIES
+from lastlook.schemas.problems import explain, printable
 from lastlook.schemas.responses import ErrorView, Problem
 from lastlook.store.workspace import explain_storage_error
 from lastlook.tables.limits import MAX_BYTES
@@ -22,7 +19,6 @@ from lastlook.tables.read.options import AmbiguousError
 from lastlook.web.rendering import render
 
 JSON_BYTES = 2**20
-MOST_PROBLEMS = 20
 HTTP_MESSAGES = {
     404: "There is nothing at this address. Check it, or start from the first page.",
     405: "This address does not take that method. /openapi.json lists what it takes.",
@@ -41,43 +37,18 @@ def error_response(request: Request, status: int, error: ErrorView) -> Response:
     return render(request, "error.html", status_code=status, status=status, message=error.detail)
 
 
-def _printable(text: object) -> str:
-    """JSON can carry half a surrogate pair, which no response could then be encoded with."""
-    return str(text).encode(errors="replace").decode()
-
-
-def _problems(errors: Sequence[Any]) -> list[Problem]:
-    """One problem a field. A union's error paths name its members, which mean nothing to a user."""
-    by_field: dict[str, Problem] = {}
-    # Where a value fits one member's type but not its bounds, that is the error worth showing.
-    for error in sorted(errors, key=lambda error: error["type"].endswith("_type")):
-        path = [
-            part for part in error["loc"] if isinstance(part, str) and "[" not in part and "-" not in part
-        ]
-        field = ".".join(part for part in path if part not in ("body", "query", "path", *FAMILIES))
-        message = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "extra_forbidden":
-            message = "There is no such setting here. Check its spelling"
-        elif error["type"].startswith("union_tag"):
-            field, message = "model", f"Choose one of {', '.join(FAMILIES)}"
-        by_field.setdefault(field, Problem(field=_printable(field), message=f"{_printable(message)}."))
-    return list(by_field.values())[:MOST_PROBLEMS]
-
-
 async def _on_error(request: Request, error: Exception) -> Response:
     # An upload that fills the disk surfaces as the cause of a parsing error.
     error = explain_storage_error(error.__cause__ or error) or error
     if isinstance(error, LastlookError):
-        message = _printable(error)
-        problems = [Problem(field=_printable(error.field), message=message)] if error.field else []
+        message = printable(error)
+        problems = [Problem(field=printable(error.field), message=message)] if error.field else []
         choices = error.choices if isinstance(error, AmbiguousError) else []
         return error_response(
             request, error.status, ErrorView(detail=message, errors=problems, choices=choices)
         )
     if isinstance(error, RequestValidationError | ValidationError):
-        problems = _problems(error.errors())
-        detail = " ".join(f"{problem.field or 'Request'}: {problem.message}" for problem in problems)
-        return error_response(request, 422, ErrorView(detail=detail, errors=problems))
+        return error_response(request, 422, explain(error.errors()))
     if isinstance(error, HTTPException):
         view = ErrorView(detail=HTTP_MESSAGES.get(error.status_code, error.detail))
         response = error_response(request, error.status_code, view)

@@ -8,6 +8,9 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from lastlook.templating import templates
+from lastlook.web.fields import labelled
+
+templates.filters["labelled"] = labelled
 
 
 def root_of(request: Request) -> str:

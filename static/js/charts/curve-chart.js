@@ -13,7 +13,7 @@ const MOST_IN_LEGEND = 8;
 const fitsOf = (run) => run.fits.filter(({ id }) => live.fits.has(id)).map((fit) => ({ ...fit, ...live.fits.get(fit.id), run }));
 
 function keptEpochs(fits) {
-  const kept = fits.filter((fit) => fit.best_epoch && fit.run.model !== "linear");
+  const kept = fits.filter((fit) => fit.best_epoch && fit.run.iterative);
   const trace = (members, name, symbol) => ({
     x: members.map((fit) => fit.best_epoch),
     y: members.map((fit) => fit.val_loss[fit.best_epoch - 1]),
@@ -57,8 +57,8 @@ function overlaid(fits, { training }, last) {
   const points = Math.min(POINTS, Math.max(40, OVERLAY_POINTS / fits.length));
   const byRun = Map.groupBy(fits, (fit) => fit.run);
   const line = (fit, values) => {
-    // A linear model is solved in one step, and a level line is easier to see than one point.
-    if (fit.run.model === "linear") return { x: [1, last], y: [values[0], values[0]] };
+    // The model is solved in one step, and a level line is easier to see than one point.
+    if (!fit.run.iterative) return { x: [1, last], y: [values[0], values[0]] };
     const x = thin(values, points, [fit.best_epoch]);
     return { x, y: at(values, x) };
   };
@@ -109,7 +109,7 @@ class CurveChart extends Chart {
       layout: layout("Epoch", this.getAttribute("loss"), {
         showlegend: true,
         xaxis: { hoverformat: ",d", ...(last < 8 && { dtick: 1 }) },
-        yaxis: { type: options.log ? "log" : "linear", uirevision: options.log ?? "linear", minorloglabels: "complete", nticks: 7 },
+        yaxis: { type: options.log ? "log" : "-", uirevision: options.log ?? "plain", minorloglabels: "complete", nticks: 7 },
       }),
     };
   }

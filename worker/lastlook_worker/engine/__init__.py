@@ -1,7 +1,8 @@
 """Training as a function: from fits and a time allowance to new states and new epochs."""
 
+from lastlook_worker.engine.dispatch import advance, predict
 from lastlook_worker.engine.fits import FitTask, Progress
-from lastlook_worker.engine.registry import advance, predict
+from lastlook_worker.engine.rounding import use_one_thread
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.state import State, dump_state, kept_weights, load_state
 
@@ -15,4 +16,5 @@ __all__ = [
     "kept_weights",
     "load_state",
     "predict",
+    "use_one_thread",
 ]

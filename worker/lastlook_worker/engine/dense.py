@@ -3,16 +3,14 @@
 Layer i is `weight.i`, shaped (units, inputs) as in `nn.Linear`, and `bias.i`. A linear model has one layer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import torch
 
-from lastlook.protocol.settings import LinearSettings, NetworkSettings
-from lastlook.protocol.task import Array
-from lastlook_worker.engine.network.activations import ACTIVATIONS
-from lastlook_worker.engine.state import Weights
+from lastlook.protocol.task import Array, Weights
+from lastlook_worker.engine.activations import ACTIVATIONS
 
 CHUNK_VALUES = 2**19
 
@@ -24,11 +22,8 @@ def to_weights(layers: Iterable[tuple[Array, Array]]) -> Weights:
     return weights
 
 
-def to_layers(
-    settings: NetworkSettings | LinearSettings, weights: Weights, width: int
-) -> list[tuple[Array, Array]]:
-    """Each layer's weight and bias. Raises ValueError unless they suit `settings` and `width`."""
-    hidden = settings.hidden if isinstance(settings, NetworkSettings) else []
+def to_layers(weights: Weights, width: int, hidden: Sequence[int]) -> list[tuple[Array, Array]]:
+    """Each layer's weight and bias. Raises ValueError unless they have these sizes."""
     layers = [(weights[f"weight.{index}"], weights[f"bias.{index}"]) for index in range(len(hidden) + 1)]
     sizes = [width, *hidden, layers[-1][1].size]
     for index, ((weight, bias), (inputs, units)) in enumerate(zip(layers, pairwise(sizes), strict=True)):
@@ -37,19 +32,19 @@ def to_layers(
     return layers
 
 
-def dense_outputs(settings: NetworkSettings | LinearSettings, weights: Weights, x: Array) -> Array:
+def dense_outputs(weights: Weights, x: Array, hidden: Sequence[int] = (), activation: str = "") -> Array:
     """Raw outputs shaped (outputs, rows), in double precision so that any float32 feature is in range."""
     layers = [
         (torch.from_numpy(weight.astype(np.float64)), torch.from_numpy(bias.astype(np.float64))[:, None])
-        for weight, bias in to_layers(settings, weights, x.shape[1])
+        for weight, bias in to_layers(weights, x.shape[1], hidden)
     ]
     outputs = np.empty((len(layers[-1][0]), len(x)))
     chunk = max(64, CHUNK_VALUES // max(max(weight.shape) for weight, _ in layers))
     for start in range(0, len(x), chunk):
         values = torch.from_numpy(x[start : start + chunk].astype(np.float64)).T
         for index, (weight, bias) in enumerate(layers):
-            if index and isinstance(settings, NetworkSettings):
-                ACTIVATIONS[settings.activation].forward(values, values)
+            if index:
+                ACTIVATIONS[activation].forward(values, values)
             values = torch.addmm(bias, weight, values)
         outputs[:, start : start + chunk] = values.numpy()
     return outputs

@@ -3,26 +3,24 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from lastlook.protocol.settings import LinearSettings
-from lastlook.protocol.stopping import Stopping
-from lastlook.protocol.task import Array
+from lastlook.families.linear import LinearSettings
+from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.dense import dense_outputs, to_weights
 from lastlook_worker.engine.fits import ActiveFit
-from lastlook_worker.engine.outputs import mean_loss
 from lastlook_worker.engine.rows import Rows
+from lastlook_worker.engine.trainer import Trainer
 
 MAX_ITERATIONS = 2000
 
 
-def solve(record: ActiveFit, settings: LinearSettings) -> None:
-    rows = record.fit.rows
-    layer = _logistic(settings, rows) if rows.classes else _ridge(settings, rows)
-    record.kept = to_weights([layer]) | rows.target_scaling
-    train_loss, val_loss = (
-        mean_loss(dense_outputs(settings, record.kept, x), y, rows.classes) for x, y in (rows.train, rows.val)
-    )
-    record.curve.append((train_loss, val_loss, train_loss, val_loss))
-    record.stopping = Stopping(epochs_run=1, best_epoch=1, best=val_loss, ending="solved")
+class LinearTrainer(Trainer[LinearSettings]):
+    def train(self, fits: list[ActiveFit[LinearSettings]], deadline: float, device: str) -> None:
+        [fit] = fits
+        weights = to_weights([(_logistic if fit.rows.classes else _ridge)(fit.settings, fit.rows)])
+        fit.solve(weights, lambda x: dense_outputs(weights, x))
+
+    def outputs(self, settings: LinearSettings, weights: Weights, x: Array) -> Array:
+        return dense_outputs(weights, x)
 
 
 def _ridge(settings: LinearSettings, rows: Rows) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.special import expit, softmax
 
-from lastlook.protocol.metrics import PROBABILITY_FLOOR
+from lastlook.protocol.measures import PROBABILITY_FLOOR
 from lastlook.protocol.task import Array
 
 # The same cap as in scores, so that a curve's value at the kept epoch is the fit's score.

@@ -8,7 +8,7 @@ import numpy as np
 
 from lastlook.protocol.settings import Settings
 from lastlook.protocol.task import Array
-from lastlook_worker.engine.boosting.trees import Binned, bin_features
+from lastlook_worker.engine.trees import Binned, bin_features
 
 
 class Part(NamedTuple):

@@ -1,15 +1,14 @@
 """All that a fit needs to go on, and its checkpoint."""
 
 from dataclasses import dataclass, field
-from typing import TypeAlias, get_args
+from typing import get_args
 
 import numpy as np
 from safetensors.numpy import load, save
 
 from lastlook.protocol.stopping import Ending, Stopping
-from lastlook.protocol.task import Array
+from lastlook.protocol.task import Array, Weights
 
-Weights: TypeAlias = dict[str, Array]
 ENDINGS = (None, *get_args(Ending))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lastlook.families.predictor import Predictor
 from lastlook.protocol.comparison import verdict
 from lastlook.protocol.diagnostics import diagnose
 from lastlook.protocol.experiment import Schema
@@ -11,11 +12,12 @@ from lastlook.protocol.task import Array
 from lastlook.store.files import pack
 from lastlook.store.locked import read_test_rows
 from lastlook.store.models import Final, FinalPredictions
+from lastlook.store.predictors import load_predictor
 from lastlook.store.queue import Lease
 from lastlook.store.rows import load_split
 from lastlook.versions import package_versions
-from lastlook_worker.jobs.loading import load_development, load_experiment, load_models
-from lastlook_worker.models import Model, predict
+from lastlook_worker.jobs.loading import load_development, load_experiment
+from lastlook_worker.prediction import predict
 from lastlook_worker.preparation import Labelled
 
 REHEARSAL_ROWS = 200
@@ -26,7 +28,7 @@ def evaluate(lease: Lease) -> None:
     with lease.workspace.read() as session:
         experiment = load_experiment(session, lease.job.experiment_id)
         final = session.get_one(Final, final_id)
-        entrants = [load_models(session, fit_ids) for fit_ids in final.fit_ids]
+        entrants = [load_predictor(session, shares) for shares in final.shares]
     schema, units = experiment.schema, load_split(files, experiment).units
 
     # Whatever can fail without the test rows fails here, while the plan can still be withdrawn.
@@ -48,18 +50,18 @@ def evaluate(lease: Lease) -> None:
 
 
 def _score(
-    schema: Schema, plan: Plan, entrants: list[list[Model]], rows: Labelled, all_units: Array
+    schema: Schema, plan: Plan, entrants: list[Predictor], rows: Labelled, all_units: Array
 ) -> tuple[Result, list[Array]]:
     units = resampling_units(schema.split.method, all_units[rows.numbers])
-    predictions = [predict(models, rows.features) for models in entrants]
+    predictions = [predict(predictor, rows.features) for predictor in entrants]
     results = [
         ModelResult(
             run_id=entrant.run_id,
-            model=models[0].settings.model,
+            model=predictor.models[0].settings.model,
             metrics=estimates(schema.task, rows.y, prediction, units, plan.threshold),
             diagnostics=diagnose(schema.task, rows.y, prediction, len(schema.classes), plan.threshold),
         )
-        for entrant, models, prediction in zip(plan.entrants, entrants, predictions, strict=True)
+        for entrant, predictor, prediction in zip(plan.entrants, entrants, predictions, strict=True)
     ]
     differences = {}
     for name in results[0].metrics if plan.baseline else ():

@@ -1,19 +1,15 @@
 """What jobs read from the workspace. Rows are cached, since many jobs in a row want the same ones."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable
 from threading import Condition
 
 from cachetools import LRUCache, cached
 from sqlalchemy.orm import Session, joinedload
 
-from lastlook.errors import ConflictError
-from lastlook.protocol.preprocessing import Preprocessing
-from lastlook.protocol.settings import number_bins
-from lastlook.store.files import Files, unpack
+from lastlook.families.registry import encoding_of
+from lastlook.store.files import Files
 from lastlook.store.models import Experiment, Fit
-from lastlook.store.progress import read_artifacts
 from lastlook.store.rows import load_fold, read_development_rows
-from lastlook_worker.models import Model
 from lastlook_worker.preparation import Labelled, Prepared, prepare
 
 CACHE_BYTES = 2 * 1024**3
@@ -42,26 +38,11 @@ def load_development(files: Files, experiment: Experiment) -> Labelled:
     return Labelled.of(*read_development_rows(files, experiment, [*schema.features, schema.target]), schema)
 
 
-@cached(
-    LRUCache(CACHE_BYTES, _array_bytes),
-    key=lambda files, experiment, fit: (fit.run.folds_file, fit.fold, number_bins(fit.run.settings)),
-    condition=Condition(),
-)
+def _preparation(files: Files, experiment: Experiment, fit: Fit) -> Hashable:
+    return fit.run.folds_file, fit.fold, encoding_of(fit.run.settings)
+
+
+@cached(LRUCache(CACHE_BYTES, _array_bytes), key=_preparation, condition=Condition())
 def load_prepared(files: Files, experiment: Experiment, fit: Fit) -> Prepared:
-    fold = load_fold(files, fit.run.folds_file, fit.fold)
-    development, bins = load_development(files, experiment), number_bins(fit.run.settings)
-    return prepare(development, fold.train, fold.validation, experiment.schema, bins)
-
-
-def load_models(session: Session, fit_ids: Sequence[int]) -> list[Model]:
-    weights = read_artifacts(session, fit_ids, "weights")
-    preprocessing = read_artifacts(session, fit_ids, "preprocessing")
-    models = []
-    for fit in (session.get_one(Fit, id) for id in fit_ids):
-        if fit.id not in weights:
-            raise ConflictError(
-                f"“{fit.run.name}” has no model for seed {fit.seed}. {fit.error or ''}".strip()
-            )
-        fitted = Preprocessing.model_validate_json(preprocessing[fit.id])
-        models.append(Model(fit.run.settings, fitted, unpack(weights[fit.id])))
-    return models
+    fold, development = load_fold(files, fit.run.folds_file, fit.fold), load_development(files, experiment)
+    return prepare(development, fold.train, fold.validation, experiment.schema, encoding_of(fit.run.settings))

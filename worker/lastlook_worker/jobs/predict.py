@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from lastlook.protocol.metrics import METRICS, score
-from lastlook.protocol.task import MetricName
+from lastlook.families.predictor import Model
+from lastlook.protocol.metrics import METRICS, MetricName, score
 from lastlook.store import errands
 from lastlook.store.models import Fit
+from lastlook.store.predictors import load_predictor
 from lastlook.store.queue import Lease
 from lastlook.tables.design.features import feature_frame
-from lastlook_worker import engine, models
-from lastlook_worker.jobs.loading import load_experiment, load_models, load_prepared
+from lastlook_worker import engine, prediction
+from lastlook_worker.jobs.loading import load_experiment, load_prepared
 
 SHUFFLES = 5
 # Each column is shuffled and the whole matrix predicted again, so wide tables get fewer rows.
@@ -23,18 +24,18 @@ IMPORTANCE_CELLS = 50_000_000
 def predict(lease: Lease) -> None:
     with lease.workspace.read() as session:
         schema = load_experiment(session, lease.job.experiment_id).schema
-        chosen = load_models(session, lease.job.payload["fit_ids"])
+        predictor = load_predictor(session, errands.shares(lease))
     features = feature_frame(errands.question(lease), schema)
-    errands.answer(lease, pl.DataFrame({"prediction": models.predict(chosen, features)}))
+    errands.answer(lease, pl.DataFrame({"prediction": prediction.predict(predictor, features)}))
 
 
 def importance(lease: Lease) -> None:
     """How much worse the validation score gets when one column's values are shuffled among the rows."""
-    fit_ids = lease.job.payload["fit_ids"]
+    shares = errands.shares(lease)
     with lease.workspace.read() as session:
         experiment = load_experiment(session, lease.job.experiment_id)
-        chosen = load_models(session, fit_ids)
-        folds = [load_prepared(lease.workspace.files, experiment, session.get_one(Fit, id)) for id in fit_ids]
+        chosen = load_predictor(session, shares).models
+        folds = [load_prepared(lease.workspace.files, experiment, session.get_one(Fit, id)) for id in shares]
     harms = defaultdict[str, list[float]](list)
     for model, prepared in zip(chosen, folds, strict=True):
         for name, its_harms in _harms(model, prepared.rows, experiment.schema.metric, len(chosen)):
@@ -45,7 +46,7 @@ def importance(lease: Lease) -> None:
 
 
 def _harms(
-    model: models.Model, rows: engine.Rows, metric: MetricName, folds: int
+    model: Model, rows: engine.Rows, metric: MetricName, folds: int
 ) -> Iterator[tuple[str, list[float]]]:
     random, spans = np.random.default_rng(0), model.preprocessing.spans()
     affordable = IMPORTANCE_CELLS // (folds * len(spans) * rows.x_val.shape[1])

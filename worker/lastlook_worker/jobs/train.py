@@ -14,6 +14,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
 from lastlook.errors import DamagedError
+from lastlook.families.predictor import Model
+from lastlook.families.registry import family_of
 from lastlook.protocol import metrics
 from lastlook.store import progress, queue
 from lastlook.store.files import Files, pack
@@ -23,7 +25,7 @@ from lastlook.store.rows import load_fold
 from lastlook.versions import package_versions
 from lastlook_worker import engine
 from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
-from lastlook_worker.models import Model
+from lastlook_worker.prediction import predict_one
 from lastlook_worker.preparation import Prepared
 
 Advance: TypeAlias = Callable[[Sequence[engine.FitTask], float], list[engine.Progress]]
@@ -79,10 +81,9 @@ def train(lease: queue.Lease, advance: Advance, leaving: Callable[[], bool]) -> 
                 return
             queue.charge(job, seconds)
             stopping = _asked_to_stop(session, [each.stored for each in trainees])
-            # Only a network resumes cheaply, so others do not take turns within their own launch.
-            is_network = trainees[0].fit.settings.model == "mlp"
+            resumes_cheaply = family_of(trainees[0].fit.settings).resumes_cheaply
             is_due = lease.is_due_to_yield(
-                session, job, to_own_launch=is_network, only_urgent=time.monotonic() < turn_ends
+                session, job, to_own_launch=resumes_cheaply, only_urgent=time.monotonic() < turn_ends
             )
             if leaving() or (is_due and not stopping):
                 job.worker, job.urgent = None, bool(stopping)
@@ -208,7 +209,7 @@ def _conclude(files: Files, experiment: Experiment, trainee: Trainee, update: Fi
         numbers = load_fold(files, trainee.stored.run.folds_file, trainee.stored.fold).held_out
         held_out = load_development(files, experiment).take(numbers)
         model = Model(fit.settings, trainee.prepared.preprocessing, weights)
-        score = metrics.score(schema.metric, held_out.y, model.predict(held_out.features))
+        score = metrics.score(schema.metric, held_out.y, predict_one(model, held_out.features))
         update.columns["held_out_score"] = None if math.isnan(score) else score
         # Nothing ever predicts with these models.
         del update.artifacts["weights"], update.artifacts["preprocessing"]

@@ -64,15 +64,18 @@ def _write_table(frame: pl.DataFrame, path: Path) -> None:
 
 def reread(workspace: Workspace, dataset_id: int, options: ReadOptions) -> DatasetView:
     """A dataset never changes, so a correction makes a new one from the same file."""
-    with workspace.read() as session:
-        dataset = find_dataset(session, dataset_id)
+    dataset = find(workspace, dataset_id)
     with workspace.files.path(dataset.original_file).open("rb") as content:
         return upload(workspace, content, dataset.name, options, dataset.sample)
 
 
-def get(workspace: Workspace, dataset_id: int) -> DatasetView:
+def find(workspace: Workspace, dataset_id: int) -> Dataset:
     with workspace.read() as session:
-        return _view(find_dataset(session, dataset_id))
+        return find_dataset(session, dataset_id)
+
+
+def get(workspace: Workspace, dataset_id: int) -> DatasetView:
+    return _view(find(workspace, dataset_id))
 
 
 def list_all(workspace: Workspace) -> list[DatasetSummary]:

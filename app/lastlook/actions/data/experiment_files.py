@@ -32,18 +32,11 @@ def as_toml(workspace: Workspace, experiment_id: int) -> str:
         for budget in budgets.get(workspace, experiment_id)
         for entry in budget.history[1:]
     ]
-    fixed = {"name", "target", "task", "positive_class", "metric", "split", "folds", "repeats", "molecules"}
-    # Every column is named, so that no default is left to be decided afresh.
-    used = {experiment.target, *experiment.features}
-    columns = {
-        "include": experiment.features,
-        "exclude": [column.name for column in dataset.columns if column.name not in used],
-    }
     source = {"sample": dataset.sample} if dataset.sample else {"file": dataset.name}
     fields = {
         "split_digest": digest_of(experiments.split(workspace, experiment_id)),
         "data": source | {"options": dataset.reading.options},
-        "experiment": experiment.model_dump(include=fixed) | columns,
+        "experiment": experiments.as_request(workspace, experiment_id),
         "budgets": raises,
         "runs": runs,
     }

@@ -1,7 +1,9 @@
 """Creating experiments, and reading what was fixed at their creation."""
 
 import math
+from collections.abc import Collection
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,10 +24,12 @@ from lastlook.actions.lookups import (
 )
 from lastlook.actions.training import budgets, launching
 from lastlook.errors import ConflictError
-from lastlook.protocol import defaults
-from lastlook.protocol.experiment import Schema
-from lastlook.protocol.folds import Fold, make_folds
-from lastlook.protocol.metrics import constant_prediction, score
+from lastlook.families.candidates import Candidate
+from lastlook.families.registry import BASELINE_FAMILY
+from lastlook.protocol.experiment import ExperimentSpec, Schema
+from lastlook.protocol.folds import Fold
+from lastlook.protocol.measures import constant_prediction
+from lastlook.protocol.metrics import score
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.splits import TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.schemas.requests import ExperimentRequest
@@ -42,9 +46,7 @@ SETS = {"train": TRAIN, "validation": VALIDATION, "test": TEST, "unused": UNUSED
 WIDTH_SAMPLE_ROWS = 200
 
 
-def suggestions(workspace: Workspace, dataset_id: int, target: str | None) -> Suggestions:
-    with workspace.read() as session:
-        dataset = find_dataset(session, dataset_id)
+def suggestions(workspace: Workspace, dataset: Dataset, target: str | None) -> Suggestions:
     with datasets.whole_table(workspace, dataset) as frame:
         return suggest(frame, datasets.column_kinds(dataset), target)
 
@@ -60,9 +62,7 @@ def create(workspace: Workspace, request: ExperimentRequest) -> ExperimentView:
             if not request.accept_reuse:
                 _refuse_reuse(session, workspace, experiment)
             budgets.declare(session, experiment)
-            baseline = defaults.Candidate(
-                defaults.resolve("linear", {}, shape_of(experiment)), [0], "Baseline"
-            )
+            baseline = Candidate(BASELINE_FAMILY.resolve({}, shape_of(experiment)), [0], "Baseline")
             launching.launch(session, workspace, experiment, [baseline], role="baseline")
     except ConflictError:
         for name in (experiment.split_file, experiment.folds_file, experiment.ledger_file):
@@ -79,7 +79,7 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> Experiment:
     with datasets.whole_table(workspace, dataset) as frame:
         spec = request.model_copy(update={"split": split})
         design = design_experiment(frame, datasets.column_kinds(dataset), spec, earlier)
-        folds = make_folds(design.schema, design.sets, design.units, design.strata)
+        folds = design.folds
         width, floor = _width(frame, design.schema, folds[0]), _floor(frame, design.schema, folds)
     recorded = ledger.sets_to_record(design.sets, earlier, fresh_test=request.fresh_test)
     return Experiment(
@@ -160,6 +160,18 @@ def _lock(session: Session, workspace: Workspace, experiment: Experiment) -> Loc
         fresh=freshness.fresh,
         message=freshness.describe(),
     )
+
+
+def as_request(workspace: Workspace, experiment_id: int, without: Collection[str] = ()) -> dict[str, Any]:
+    """The request for the same experiment, less some features. It leaves no default to be decided."""
+    experiment = get(workspace, experiment_id)
+    columns = [column.name for column in datasets.get(workspace, experiment.dataset_id).columns]
+    features = [name for name in experiment.features if name not in without]
+    used = {experiment.target, *features}
+    return experiment.model_dump(include={"name", *ExperimentSpec.model_fields}) | {
+        "include": features,
+        "exclude": [name for name in columns if name not in used],
+    }
 
 
 def list_all(workspace: Workspace) -> list[ExperimentSummary]:

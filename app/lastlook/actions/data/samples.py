@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from lastlook.actions.data import datasets, experiments
 from lastlook.actions.training import runs
 from lastlook.errors import NotFoundError
+from lastlook.families.registry import DEFAULT_FAMILY
 from lastlook.schemas.requests import ExperimentRequest, RunRequest
 from lastlook.schemas.responses import DatasetView, RunView, SampleView
 from lastlook.store.models import Dataset, Experiment
@@ -38,5 +39,7 @@ def start(workspace: Workspace, key: str) -> RunView:
         earlier = session.scalar(select(func.count()).join(Experiment.dataset).where(Dataset.sample == key))
     name = f"{sample.title} {earlier + 1}" if earlier else sample.title
     request = ExperimentRequest(name=name, dataset_id=dataset.id, **sample.experiment)
-    first_run = TypeAdapter[RunRequest](RunRequest).validate_python({"model": "mlp"} | sample.run)
+    first_run = TypeAdapter[RunRequest](RunRequest).validate_python(
+        {"model": DEFAULT_FAMILY.name} | sample.run
+    )
     return runs.launch(workspace, experiments.create(workspace, request).id, first_run)

@@ -1,13 +1,17 @@
 """Drawing up a plan, and saying in words what it will do."""
 
 import hashlib
+from collections.abc import Mapping
 from statistics import median_high
+from typing import Any
 
 from sqlalchemy.orm import Session
 
-from lastlook.actions.lookups import find_baseline, find_experiment, find_scored_run
+from lastlook.actions.lookups import find_baseline, find_experiment, find_scored_run, fold_count
 from lastlook.actions.training.runs import check_threshold
 from lastlook.errors import LastlookError
+from lastlook.families.family import Family
+from lastlook.protocol.formatting import counted
 from lastlook.protocol.plan import Entrant, Freshness, Plan
 from lastlook.schemas.requests import PlanRequest, SeedChoice
 from lastlook.schemas.responses import PlanView
@@ -24,9 +28,9 @@ def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> P
     )
     baseline = find_scored_run(session, baseline_id, experiment)
     refit = experiment.schema.folds > 1 if request.refit is None else request.refit
-    if request.epochs is not None and (not refit or chosen.model == "linear"):
+    if request.epochs is not None and (not refit or not chosen.family.iterative):
         raise LastlookError(
-            "An epoch count is only for refitting a network or boosting. Leave it out.", "epochs"
+            "An epoch count is only for refitting a model that has epochs. Leave it out.", "epochs"
         )
     if request.threshold is not None:
         check_threshold(experiment)
@@ -81,20 +85,21 @@ def steps(session: Session, experiment: Experiment, plan: Plan) -> list[str]:
 
 def _describe(session: Session, experiment: Experiment, entrant: Entrant) -> str:
     run = session.get_one(Run, entrant.run_id)
-    iterative = run.model != "linear"
-    parts = [f"“{run.name}”"]
-    if len(entrant.seeds) > 1:
-        parts.append(f"the average prediction of its {len(entrant.seeds)} seeds")
-    elif iterative:
-        parts.append(f"with its first declared seed ({entrant.seeds[0]})")
+    return f"“{run.name}”, {how_made(entrant, run.family, experiment.rows, fold_count(experiment))}"
+
+
+def how_made(entrant: Entrant, family: Family[Any], rows: Mapping[str, int], folds: int) -> str:
+    """How a final model comes from its run, for the plan and the methods paragraph alike."""
     if entrant.refit_epochs:
-        rows = experiment.rows["train"] + experiment.rows["validation"]
-        epochs = f" for {entrant.refit_epochs:,} epochs with no early stopping" if iterative else ""
-        parts.append(f"refitted on the {rows:,} training and validation rows{epochs}")
-    elif experiment.schema.folds > 1:
-        parts.append("averaging the models of its folds")
+        made = f"refitted on all {rows['train'] + rows['validation']:,} training and validation rows"
+        if family.iterative:
+            made += f" for {counted(entrant.refit_epochs, family.epoch)}, without early stopping"
+    elif folds > 1:
+        made = f"taken as the average of its {folds} cross-validation models"
     else:
-        single = iterative and len(entrant.kept_epochs) == 1
-        kept = f" and restored to epoch {entrant.kept_epochs[0]:,}" if single else ""
-        parts.append(f"as fitted on the {experiment.rows['train']:,} training rows{kept}")
-    return ", ".join(parts)
+        made = f"kept as fitted on the {rows['train']:,} training rows"
+        if family.iterative and len(entrant.kept_epochs) == 1:
+            made += f" and restored to {family.epoch} {entrant.kept_epochs[0]:,}"
+    if len(entrant.seeds) > 1:
+        return f"{made}, with predictions averaged over {len(entrant.seeds)} seeds declared in advance"
+    return f"{made}, with its first declared seed ({entrant.seeds[0]})" if family.seeded else made

@@ -15,6 +15,7 @@ from lastlook.protocol.task import Array
 from lastlook.schemas.requests import SeedChoice
 from lastlook.store import errands
 from lastlook.store.models import Dataset, Experiment
+from lastlook.store.predictors import Shares
 from lastlook.store.workspace import Workspace
 from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.design.features import select_features
@@ -25,13 +26,13 @@ LOCKED = "Withheld: a locked test row. Only the final plan's models predict thos
 
 
 @dataclass(frozen=True)
-class Predictor:
-    """The fits whose predictions are averaged. `scored` says if the final evaluation scored just these."""
+class Selection:
+    """The stored fits that make a predictor. `scored` says if the final evaluation scored just these."""
 
     experiment: Experiment
     dataset: Dataset
     run_id: int
-    fit_ids: list[int]
+    shares: Shares
     threshold: float
     scored: bool
 
@@ -43,37 +44,36 @@ class Predictions:
     withheld: int
 
 
-def of_run(workspace: Workspace, run_id: int, seeds: SeedChoice = "first") -> Predictor:
+def of_run(workspace: Workspace, run_id: int, seeds: SeedChoice = "first") -> Selection:
     with workspace.read() as session:
         run = find_scored_run(session, run_id)
-        fit_ids = [fit.id for fit in run.fits_of(seeds)]
-        return _predictor(session, run.experiment, run.id, fit_ids, run.threshold)
+        return _selection(session, run.experiment, run.id, run.shares_of(seeds), run.threshold)
 
 
-def of_final(workspace: Workspace, experiment_id: int) -> Predictor:
+def of_final(workspace: Workspace, experiment_id: int) -> Selection:
     with workspace.read() as session:
         final, experiment = find_scored_final(session, experiment_id), find_experiment(session, experiment_id)
-        return _predictor(
-            session, experiment, final.plan.chosen.run_id, final.fit_ids[0], final.plan.threshold
+        return _selection(
+            session, experiment, final.plan.chosen.run_id, final.shares[0], final.plan.threshold
         )
 
 
-def _predictor(
-    session: Session, experiment: Experiment, run_id: int, fit_ids: list[int], threshold: float
-) -> Predictor:
+def _selection(
+    session: Session, experiment: Experiment, run_id: int, shares: Shares, threshold: float
+) -> Selection:
     final = find_final(session, experiment.id)
-    scored = final is not None and final.result is not None and fit_ids in final.fit_ids
-    return Predictor(experiment, experiment.dataset, run_id, fit_ids, threshold, scored)
+    scored = final is not None and final.result is not None and shares in final.shares
+    return Selection(experiment, experiment.dataset, run_id, shares, threshold, scored)
 
 
-def predict(workspace: Workspace, predictor: Predictor, content: BinaryIO) -> Predictions:
-    experiment, schema = predictor.experiment, predictor.experiment.schema
+def predict(workspace: Workspace, selection: Selection, content: BinaryIO) -> Predictions:
+    experiment, schema = selection.experiment, selection.experiment.schema
     with received(workspace, content) as path:
-        upload = read_like(path, schema.features, Reading.model_validate(predictor.dataset.reading)).frame
+        upload = read_like(path, schema.features, Reading.model_validate(selection.dataset.reading)).frame
         features = select_features(upload, schema)
-        withheld = withheld_rows(workspace, experiment.id, upload, scored=predictor.scored)
-    answer = errands.ask(workspace, "predict", experiment.id, predictor.fit_ids, features)
-    table = prediction_table(schema, answer["prediction"].to_numpy(), predictor.threshold)
+        withheld = withheld_rows(workspace, experiment.id, upload, scored=selection.scored)
+    answer = errands.ask(workspace, "predict", experiment.id, selection.shares, features)
+    table = prediction_table(schema, answer["prediction"].to_numpy(), selection.threshold)
     if count := int(withheld.sum()):
         table = _withhold(table, withheld)
     return Predictions(to_csv(beside_identifiers(table, upload, schema)), upload.height, count)

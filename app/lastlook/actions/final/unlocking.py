@@ -10,8 +10,8 @@ from lastlook.actions.training import launching
 from lastlook.actions.training.budgets import fits_spent
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
 from lastlook.export.prediction_table import in_user_terms, prediction_table
+from lastlook.families.candidates import Candidate
 from lastlook.protocol.comparison import stands
-from lastlook.protocol.defaults import Candidate
 from lastlook.protocol.formatting import show_estimate
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Plan

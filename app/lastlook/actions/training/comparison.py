@@ -21,8 +21,6 @@ from lastlook.store.files import Files
 from lastlook.store.models import Run
 from lastlook.store.workspace import Workspace
 
-SIMPLEST_FIRST = ("linear", "boosting", "mlp")
-
 
 def _identity(session: Session, files: Files, run: Run, other: Run) -> Hashable:
     # A resumed run has other predictions, and then another score.
@@ -49,7 +47,7 @@ def _versus(session: Session, files: Files, run: Run, other: Run) -> Versus:
     message += "."
     suggested = run if standing == "ahead" else other
     if standing == "tie":
-        suggested, harder = sorted((other, run), key=lambda each: SIMPLEST_FIRST.index(each.model))
+        suggested, harder = sorted((other, run), key=lambda each: each.family.complexity)
         message += (
             f" Prefer the simpler “{suggested.name}”: a fit takes {_fit_time(suggested)}, "
             f"against {_fit_time(harder)}."

@@ -3,20 +3,19 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from lastlook import machine
-from lastlook.actions.lookups import IS_VISIBLE, VISIBLE_ROLES, find_final, fold_count
+from lastlook.actions.lookups import IS_VISIBLE, VISIBLE_ROLES, find_final, fold_count, shape_of
 from lastlook.actions.training import budgets
 from lastlook.errors import LastlookError
-from lastlook.protocol.defaults import DEFAULT_SEEDS, Candidate
-from lastlook.protocol.experiment import TASK_METRICS
-from lastlook.protocol.settings import FAMILY_NAMES, LinearSettings, NetworkSettings, Settings
-from lastlook.protocol.stacks import checkpoint_bytes, memory_needed, stack_key, stack_size
-from lastlook.protocol.task import Family
+from lastlook.families.candidates import Candidate
+from lastlook.families.family import Shape
+from lastlook.families.registry import family_of
+from lastlook.protocol.settings import Settings
 from lastlook.store import queue
 from lastlook.store.models import Experiment, Fit, Job, Role, Run
 from lastlook.store.workspace import Workspace
@@ -35,16 +34,8 @@ class Folds:
     count: int
 
 
-def declared_seeds(model: Family, seeds: list[int] | int | None) -> list[int]:
-    declared = (
-        DEFAULT_SEEDS[model] if seeds is None else list(range(seeds)) if isinstance(seeds, int) else seeds
-    )
-    # A linear model has no randomness, so further seeds would only spend the budget.
-    return declared[:1] if model == "linear" else declared
-
-
-def fits_by_model(candidates: Sequence[Candidate], folds: int) -> Counter[Family]:
-    fits = Counter[Family]()
+def fits_by_model(candidates: Sequence[Candidate], folds: int) -> Counter[str]:
+    fits = Counter[str]()
     for candidate in candidates:
         fits[candidate.settings.model] += len(candidate.seeds) * folds
     return fits
@@ -53,11 +44,11 @@ def fits_by_model(candidates: Sequence[Candidate], folds: int) -> Counter[Family
 def check(session: Session, experiment: Experiment, candidates: Sequence[Candidate]) -> None:
     """Whether a user may launch these."""
     for candidate in candidates:
-        _check_task(experiment, candidate.settings)
+        candidate.settings.check(experiment.schema.task)
         _check_memory(experiment, candidate.settings)
     wanted = fits_by_model(candidates, fold_count(experiment))
     _check_count(wanted.total())
-    budgets.check(session, experiment.id, wanted)
+    budgets.check(session, experiment, wanted)
 
 
 def launch(
@@ -93,7 +84,7 @@ def add_runs(
             experiment_id=experiment.id,
             search_id=search_id,
             role=role,
-            name=candidate.name or f"{FAMILY_NAMES[candidate.settings.model]} {number}",
+            name=candidate.name or f"{family_of(candidate.settings).label} {number}",
             after_test=after_test,
             model=candidate.settings.model,
             settings=candidate.settings,
@@ -130,19 +121,19 @@ def _stacks(experiment: Experiment, fits: Sequence[Fit], workers: int) -> list[l
     groups = defaultdict(list)
     # By fold, so that the fits of a stack share their rows.
     for fit in sorted(fits, key=lambda fit: fit.fold):
-        groups[stack_key(fit.run.settings)].append(fit)
+        groups[fit.run.family.stack_key(fit.run.settings)].append(fit)
     stacks = []
     for group in groups.values():
-        needed = math.ceil(len(group) / stack_size(group[0].run.settings, *_size(experiment)))
+        run = group[0].run
+        needed = math.ceil(len(group) / run.family.stack_size(run.settings, _size(experiment)))
         count = max(needed, min(workers // len(groups), len(group) // FEWEST_FITS_A_CORE))
         stacks += [group[len(group) * i // count : len(group) * (i + 1) // count] for i in range(count)]
     return stacks
 
 
-def _size(experiment: Experiment) -> tuple[int, int, int]:
-    """Rows, features and outputs."""
-    rows = experiment.rows["train"] + experiment.rows["validation"]
-    return rows, experiment.width, max(1, len(experiment.schema.classes))
+def _size(experiment: Experiment) -> Shape:
+    """With all the rows that a fold or refit can train on."""
+    return replace(shape_of(experiment), rows=experiment.rows["train"] + experiment.rows["validation"])
 
 
 def _check_count(fits: int) -> None:
@@ -153,31 +144,16 @@ def _check_count(fits: int) -> None:
         )
 
 
-def _check_task(experiment: Experiment, settings: Settings) -> None:
-    """A setting that would do nothing is refused, lest it seem to have been tried."""
-    task = experiment.schema.task
-    if task == "regression" and settings.class_weights != "none":
-        raise LastlookError("Class weights need classes, and this target is a number.", "class_weights")
-    if isinstance(settings, NetworkSettings) and settings.monitor not in ("loss", *TASK_METRICS[task]):
-        choices = ", ".join(TASK_METRICS[task])
-        raise LastlookError(f"{settings.monitor} does not suit {task}. Monitor loss, {choices}.", "monitor")
-    if isinstance(settings, LinearSettings):
-        used, unused = ("C", "alpha") if task == "classification" else ("alpha", "C")
-        if getattr(settings, unused) != LinearSettings.model_fields[unused].default:
-            raise LastlookError(f"{unused} has no effect in {task}. Set {used} instead.", unused)
-
-
 def _check_memory(experiment: Experiment, settings: Settings) -> None:
-    rows, width, outputs = _size(experiment)
-    field = "hidden" if isinstance(settings, NetworkSettings) else None
+    family, shape = family_of(settings), _size(experiment)
     limits = [
-        ("of memory", memory_needed(settings, rows, width, outputs), machine.memory() // 2),
-        ("for its checkpoint", checkpoint_bytes(settings, width, outputs), MAX_CHECKPOINT_BYTES),
+        ("of memory", family.memory_needed(settings, shape), machine.memory() // 2),
+        ("for its checkpoint", family.checkpoint_bytes(settings, shape), MAX_CHECKPOINT_BYTES),
     ]
     for what, needed, allowed in limits:
         if needed > allowed:
             raise LastlookError(
                 f"One fit would need about {needed / 2**30:.1f} GB {what}, and {allowed / 2**30:.1f} GB is "
                 "the most that it can have here. Choose a smaller model or fewer features.",
-                field,
+                family.size_setting,
             )

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from lastlook.actions.lookups import find_experiment, find_search
 from lastlook.actions.training import launching, runs
 from lastlook.errors import ConflictError
-from lastlook.protocol.defaults import Candidate
+from lastlook.families.candidates import Candidate
 from lastlook.protocol.folds import make_nested
 from lastlook.protocol.formatting import show_number
 from lastlook.protocol.metrics import METRICS

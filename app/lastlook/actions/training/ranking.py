@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, Select, func, or_, select
 from sqlalchemy.orm import Session, selectinload
 
 from lastlook.actions.lookups import IS_VISIBLE, find_experiment
+from lastlook.protocol.formatting import show_value
 from lastlook.protocol.metrics import METRICS
 from lastlook.schemas.requests import RunQuery
 from lastlook.schemas.responses import Attempt, RankedRun, RunPage
-from lastlook.schemas.search import show_value
 from lastlook.store.models import Experiment, Run
 from lastlook.store.workspace import Workspace
 from lastlook.tables.csv_writer import to_csv

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session, selectinload
 from lastlook.actions.lookups import find_experiment, find_final, find_run, shape_of
 from lastlook.actions.training import launching
 from lastlook.errors import ConflictError, LastlookError
-from lastlook.protocol.defaults import DEFAULT_SEEDS, Candidate, resolve
-from lastlook.protocol.settings import FAMILIES
-from lastlook.protocol.task import ACTIVE, Family
+from lastlook.families.candidates import Candidate
+from lastlook.families.registry import FAMILIES
+from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import RunChange, RunRequest, given_settings
 from lastlook.schemas.responses import RunForm, RunView
 from lastlook.store import progress
@@ -22,24 +22,25 @@ from lastlook.tables.samples import SAMPLES
 def launch(workspace: Workspace, experiment_id: int, request: RunRequest) -> RunView:
     with workspace.write() as session:
         experiment = find_experiment(session, experiment_id)
-        settings = resolve(request.model, given_settings(request), shape_of(experiment))
-        candidate = Candidate(settings, launching.declared_seeds(request.model, request.seeds), request.name)
+        family = FAMILIES[request.model]
+        settings = family.resolve(given_settings(request), shape_of(experiment))
+        candidate = Candidate(settings, family.declared_seeds(request.seeds), request.name)
         launching.check(session, experiment, [candidate])
         [run] = launching.launch(session, workspace, experiment, [candidate])
         return RunView.model_validate(run)
 
 
-def forms(workspace: Workspace, experiment_id: int) -> dict[Family, RunForm]:
+def forms(workspace: Workspace, experiment_id: int) -> dict[str, RunForm]:
     """Each family's defaults for this experiment. A sample's own settings come filled in."""
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
         sample = SAMPLES.get(experiment.dataset.sample or "")
-    given = {"mlp": sample.run} if sample else {}
+    given = {sample.run["model"]: sample.run} if sample and sample.run else {}
     return {
-        model: RunForm(
-            settings=resolve(model, given.get(model, {}), shape_of(experiment)), seeds=DEFAULT_SEEDS[model]
+        name: RunForm(
+            settings=family.resolve(given.get(name, {}), shape_of(experiment)), seeds=family.declared_seeds()
         )
-        for model in FAMILIES
+        for name, family in FAMILIES.items()
     }
 
 

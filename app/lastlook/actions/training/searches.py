@@ -6,8 +6,9 @@ from sqlalchemy.orm import Session
 from lastlook.actions.lookups import find_experiment, find_search, fold_count, shape_of
 from lastlook.actions.training import launching, nested, runs
 from lastlook.errors import ConflictError
-from lastlook.protocol.defaults import Candidate, Shape, recommended_search, resolve
-from lastlook.protocol.settings import FAMILY_NAMES
+from lastlook.families.candidates import Candidate, recommended_search
+from lastlook.families.family import Shape
+from lastlook.families.registry import FAMILIES, family_of
 from lastlook.schemas.requests import SearchRequest
 from lastlook.schemas.responses import SearchPreview, SearchView
 from lastlook.schemas.search import describe, differing
@@ -20,12 +21,13 @@ def _candidates(request: SearchRequest | None, shape: Shape) -> list[Candidate]:
     """Without a request, the recommended search. Each run is named after what sets it apart."""
     if request is None:
         return recommended_search(shape)
-    seeds = launching.declared_seeds(request.model, request.seeds)
-    resolved = (resolve(request.model, point, shape) for point in request.points())
+    family = FAMILIES[request.model]
+    seeds = family.declared_seeds(request.seeds)
+    resolved = (family.resolve(point, shape) for point in request.points())
     distinct = list({settings.model_dump_json(): settings for settings in resolved}.values())
-    varied, family = differing(distinct), FAMILY_NAMES[request.model]
+    varied = differing(distinct)
     return [
-        Candidate(settings, seeds, f"{family}: {describe(settings, varied)}"[:200] if varied else None)
+        Candidate(settings, seeds, f"{family.label}: {describe(settings, varied)}"[:200] if varied else None)
         for settings in distinct
     ]
 
@@ -40,7 +42,7 @@ def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | N
         except ConflictError as over_budget:
             refusal = str(over_budget)
     fits = launching.fits_by_model(candidates, fold_count(experiment))
-    names = [each.name or FAMILY_NAMES[each.settings.model] for each in candidates]
+    names = [each.name or family_of(each.settings).label for each in candidates]
     return SearchPreview(runs=len(names), fits=fits.total(), fits_by_model=fits, names=names, refusal=refusal)
 
 

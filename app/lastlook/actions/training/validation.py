@@ -72,5 +72,5 @@ def importance(workspace: Workspace, run_id: int) -> list[Importance]:
     with workspace.read() as session:
         run = find_scored_run(session, run_id)
         fit_ids = [fit.id for fit in run.fits_of("first")][: run.experiment.schema.folds]
-    table = errands.ask(workspace, "importance", run.experiment_id, fit_ids)
+    table = errands.ask(workspace, "importance", run.experiment_id, dict.fromkeys(fit_ids, 1.0))
     return [Importance(**row) for row in table.iter_rows(named=True)]

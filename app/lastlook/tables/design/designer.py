@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
-from lastlook.protocol.experiment import TASK_METRICS, ExperimentSpec, Finding, Schema, SplitSpec
-from lastlook.protocol.folds import make_folds
+from lastlook.protocol.experiment import ExperimentSpec, Finding, Schema, SplitSpec
+from lastlook.protocol.folds import Fold, make_folds
 from lastlook.protocol.formatting import counted, listed
+from lastlook.protocol.metrics import MetricName, metrics_of
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, development
-from lastlook.protocol.task import Array, Kind, MetricName, Task
+from lastlook.protocol.task import Array, Kind, Task
 from lastlook.tables import chem
 from lastlook.tables.design import duplicates, findings, roles, row_sets
 from lastlook.tables.design.features import class_indices
@@ -31,6 +32,7 @@ class Design:
     """Rows that must stay together share a number. Under a split in order, it rises with time."""
     strata: Array | None
     """Each row's class index, or -1 where the schema does not know its class. None for regression."""
+    folds: list[Fold]
 
 
 def design_experiment(
@@ -43,9 +45,10 @@ def design_experiment(
     features, left_out = draft.features(rows)
     schema = draft.schema(features, sets)
     strata = class_indices(draft.target, schema.classes) if schema.classes else None
-    # Folds that cannot be made or scored are refused now, not at the first run.
-    make_folds(schema, sets, units, strata)
-    return Design(schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata)
+    folds = make_folds(schema, sets, units, strata)
+    return Design(
+        schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata, folds
+    )
 
 
 class _Draft:
@@ -233,7 +236,7 @@ def _check_repeats(spec: ExperimentSpec, split: SplitSpec) -> None:
 
 
 def _metric(wanted: MetricName | None, task: Task) -> MetricName:
-    suitable = TASK_METRICS[task]
+    suitable = metrics_of(task)
     if wanted is not None and wanted not in suitable:
         raise LastlookError(f"'{wanted}' does not measure {task}. Choose from {listed(suitable)}.", "metric")
     return wanted or suitable[0]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from lastlook.errors import LastlookError
-from lastlook.protocol.settings import Strict, setting
+from lastlook.protocol.fields import Strict, setting
 from lastlook.protocol.task import Kind
 
 Separator: TypeAlias = Literal[",", ";", "\t", "|", " "]

@@ -47,7 +47,7 @@ def reread_dataset(workspace: Space, id: Id, options: ReadOptions) -> DatasetVie
 @router.get("/datasets/{id}/suggestions")
 def suggest_experiment(workspace: Space, id: Id, target: str | None = None) -> Suggestions:
     """A likely target, task and split, and the columns that are left out by default."""
-    return experiments.suggestions(workspace, id, target)
+    return experiments.suggestions(workspace, datasets.find(workspace, id), target)
 
 
 @router.get("/datasets/{id}/earlier")

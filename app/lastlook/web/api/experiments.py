@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from lastlook.actions.data import deletion, experiments
 from lastlook.actions.training import budgets, comparison, ranking, runs
-from lastlook.protocol.task import Family
+from lastlook.families.registry import FamilyName
 from lastlook.schemas.requests import BudgetRaise, ExperimentRequest, Id
 from lastlook.schemas.responses import (
     Attempt,
@@ -52,7 +52,7 @@ def get_split(workspace: Space, id: Id) -> SplitView:
 
 
 @router.get("/{id}/defaults")
-def get_defaults(workspace: Space, id: Id) -> dict[Family, RunForm]:
+def get_defaults(workspace: Space, id: Id) -> dict[FamilyName, RunForm]:
     """The settings that each family's form starts with."""
     return runs.forms(workspace, id)
 

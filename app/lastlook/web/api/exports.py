@@ -32,7 +32,7 @@ def download_run_bundle(workspace: Space, id: Id, seeds: SeedChoice = "first") -
 
 @router.get("/runs/{id}/model.onnx", response_class=Download)
 def download_run_onnx(workspace: Space, id: Id, seeds: SeedChoice = "first") -> Download:
-    """A network or linear model as ONNX, with its preprocessing. The export is recorded."""
+    """A run's model as ONNX, with its preprocessing. The export is recorded."""
     return Download(*exports.export(workspace, predictions.of_run(workspace, id, seeds), "onnx"))
 
 

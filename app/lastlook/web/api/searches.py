@@ -36,7 +36,7 @@ def preview_recommended_search(workspace: Space, id: Id) -> SearchPreview:
 
 @router.post("/experiments/{id}/searches/recommended", status_code=201)
 def launch_recommended_search(workspace: Space, id: Id) -> SearchView:
-    """Launch a bounded search over all three families."""
+    """Launch a bounded search over all families."""
     return searches.launch(workspace, id, None)
 
 

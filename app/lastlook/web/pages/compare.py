@@ -8,11 +8,12 @@ from fastapi import APIRouter, Request, Response
 from lastlook.actions.data import experiments
 from lastlook.actions.training import comparison
 from lastlook.errors import LastlookError
-from lastlook.protocol.settings import FAMILIES
+from lastlook.families.registry import FAMILIES
+from lastlook.protocol.settings import Settings
 from lastlook.schemas.requests import MAX_COMPARED, Id
 from lastlook.schemas.responses import RunView
 from lastlook.web.dependencies import RunIds, Space
-from lastlook.web.pages.fields import fields_of
+from lastlook.web.fields import fields_of
 from lastlook.web.rendering import render
 
 router = APIRouter()
@@ -20,16 +21,17 @@ router = APIRouter()
 
 @router.get("/experiments/{id}/compare")
 def compare_page(request: Request, workspace: Space, id: Id, runs: RunIds) -> Response:
-    compared = comparison.compare(workspace, id, runs)
+    with workspace.snapshot() as now:
+        experiment, compared = experiments.get(now, id), comparison.compare(now, id, runs)
     if len({*runs, compared.baseline.id}) > MAX_COMPARED:
         raise LastlookError(
             f"The baseline and {MAX_COMPARED - 1} runs can be compared at once. Select fewer."
         )
-    families = [FAMILIES[run.model] for run in reversed(compared.runs)]
+    families: list[type[Settings]] = [FAMILIES[run.model].settings for run in reversed(compared.runs)]
     return render(
         request,
         "compare.html",
-        experiment=experiments.get(workspace, id),
+        experiment=experiment,
         compared=compared,
         versus={each.run_id: each for each in compared.versus},
         titles={name: field.title for family in families for name, field in fields_of(family).items()},

@@ -5,13 +5,14 @@ from typing import get_args
 from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import datasets, earlier_splits, experiments
-from lastlook.protocol.experiment import TASK_METRICS, SplitSpec
-from lastlook.protocol.task import Kind
+from lastlook.protocol.experiment import SplitSpec
+from lastlook.protocol.metrics import metrics_of
+from lastlook.protocol.task import Kind, Task
 from lastlook.schemas.requests import ExperimentRequest, Id
 from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.samples import SAMPLES
 from lastlook.web.dependencies import Space
-from lastlook.web.pages.fields import LABELS, fields_of, labelled
+from lastlook.web.fields import LABELS, fields_of, labelled
 from lastlook.web.rendering import render
 
 router = APIRouter()
@@ -20,13 +21,16 @@ router = APIRouter()
 @router.get("/datasets/{id}")
 def dataset_page(request: Request, workspace: Space, id: Id, target: int | None = None) -> Response:
     """`target` is a column's position: its name could be anything, even empty."""
-    dataset = datasets.get(workspace, id)
+    with workspace.snapshot() as now:
+        stored, dataset = datasets.find(now, id), datasets.get(now, id)
+        earlier = earlier_splits.earlier_use(now, id)
+        users = [each for each in experiments.list_all(now) if each.dataset_id == id]
     names = [column.name for column in dataset.columns]
     sample = SAMPLES[dataset.sample].experiment if dataset.sample in SAMPLES else {}
     chosen = dict(enumerate(names)).get(-1 if target is None else target)
     if chosen is None and sample.get("target") in names:
         chosen = sample["target"]
-    suggested = experiments.suggestions(workspace, id, chosen)
+    suggested = experiments.suggestions(workspace, stored, chosen)
     if suggested.target == sample.get("target"):
         suggested = type(suggested).model_validate(suggested.model_dump() | sample)
     return render(
@@ -35,12 +39,12 @@ def dataset_page(request: Request, workspace: Space, id: Id, target: int | None 
         dataset=dataset,
         names=names,
         suggested=suggested,
-        earlier=earlier_splits.earlier_use(workspace, id),
-        users=[each for each in experiments.list_all(workspace) if each.dataset_id == id],
+        earlier=earlier,
+        users=users,
         fields=fields_of(ExperimentRequest),
         split_fields=fields_of(SplitSpec),
         reading_fields=fields_of(ReadOptions),
         kinds=labelled(get_args(Kind)),
-        metrics={task: labelled(metrics) for task, metrics in TASK_METRICS.items()},
+        metrics={task: labelled(metrics_of(task)) for task in get_args(Task)},
         labels=LABELS,
     )

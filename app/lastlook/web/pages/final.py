@@ -9,10 +9,11 @@ from lastlook.actions.data import experiments
 from lastlook.actions.final import plans, unlocking
 from lastlook.actions.training import comparison, ranking, runs
 from lastlook.errors import LastlookError, NotFoundError
+from lastlook.schemas.problems import explain
 from lastlook.schemas.requests import Id, PlanRequest, RunQuery, UnlockRequest
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Space
-from lastlook.web.pages.fields import fields_of
+from lastlook.web.fields import fields_of
 from lastlook.web.rendering import render
 
 OFFERED_RUNS = 200
@@ -23,15 +24,16 @@ router = APIRouter()
 @router.get("/experiments/{id}/final")
 def final_page(request: Request, workspace: Space, id: Id, run_id: Id | None = None) -> Response:
     """The other parameters are a plan's, so that the plan shown always follows the form."""
-    experiment = experiments.get(workspace, id)
-    try:
-        result = unlocking.get(workspace, id)
-    except NotFoundError:
-        context = _choices(workspace, id, run_id)
-        context |= _preview(workspace, id, dict(request.query_params) | {"run_id": context["chosen"].id})
-        return render(request, "unlock.html", experiment=experiment, **context)
-    entrants = [runs.get(workspace, entrant.run_id) for entrant in result.plan.entrants]
-    return render(request, "result.html", experiment=experiment, final=result, entrants=entrants)
+    with workspace.snapshot() as now:
+        context: dict[str, Any] = {"experiment": experiments.get(now, id)}
+        try:
+            context["final"] = result = unlocking.get(now, id)
+        except NotFoundError:
+            context |= _choices(now, id, run_id)
+            context |= _preview(now, id, dict(request.query_params) | {"run_id": context["chosen"].id})
+        else:
+            context["entrants"] = [runs.get(now, entrant.run_id) for entrant in result.plan.entrants]
+    return render(request, "result.html" if "final" in context else "unlock.html", **context)
 
 
 def _choices(workspace: Workspace, experiment_id: int, run_id: int | None) -> dict[str, Any]:
@@ -53,9 +55,8 @@ def _preview(workspace: Workspace, experiment_id: int, given: dict[str, Any]) ->
     try:
         preview = plans.preview(workspace, experiment_id, PlanRequest.model_validate(given))
     except ValidationError as error:
-        first = error.errors()[0]
-        field = fields_of(PlanRequest).get(str(first["loc"][0]))
-        problem = f"{field.title if field else first['loc'][0]}: {first['msg']}."
+        titles = {name: field.title for name, field in fields_of(PlanRequest).items()}
+        problem = explain(error.errors(), titles).detail
     except LastlookError as error:
         problem = str(error)
     return {"given": given, "preview": preview, "problem": problem}

@@ -6,7 +6,7 @@ from lastlook.actions.data import datasets, experiments, samples
 from lastlook.tables.limits import MAX_BYTES
 from lastlook.tables.read.options import ReadOptions
 from lastlook.web.dependencies import Space
-from lastlook.web.pages.fields import fields_of
+from lastlook.web.fields import fields_of
 from lastlook.web.rendering import render
 
 router = APIRouter()
@@ -14,12 +14,14 @@ router = APIRouter()
 
 @router.get("/")
 def home_page(request: Request, workspace: Space) -> Response:
+    with workspace.snapshot() as now:
+        all_experiments, all_datasets = experiments.list_all(now), datasets.list_all(now)
     return render(
         request,
         "home.html",
         samples=samples.list_all(),
-        experiments=experiments.list_all(workspace),
-        datasets=datasets.list_all(workspace),
+        experiments=all_experiments,
+        datasets=all_datasets,
         reading_fields=fields_of(ReadOptions),
         most_bytes=MAX_BYTES,
     )

@@ -6,49 +6,50 @@ from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import experiments
 from lastlook.actions.training import budgets, runs
-from lastlook.protocol.metrics import METRICS
-from lastlook.protocol.settings import FAMILIES
-from lastlook.protocol.task import Family, Task
+from lastlook.families.registry import DEFAULT_FAMILY, FAMILIES, FamilyName
+from lastlook.protocol.settings import Settings, suits
+from lastlook.protocol.task import Task
 from lastlook.schemas.requests import Id, SearchRequest
 from lastlook.schemas.responses import RunForm
 from lastlook.web.dependencies import Space
-from lastlook.web.pages.fields import FormField, fields_of
+from lastlook.web.fields import FormField, fields_of
 from lastlook.web.rendering import render
-
-# Settings that would do nothing, and that a launch refuses.
-IDLE: dict[Task, tuple[str, ...]] = {"classification": ("alpha",), "regression": ("C", "class_weights")}
 
 router = APIRouter()
 
 
 @router.get("/experiments/{id}/launch")
 def launch_page(
-    request: Request, workspace: Space, id: Id, model: Family = "mlp", clone: Id | None = None
+    request: Request,
+    workspace: Space,
+    id: Id,
+    model: FamilyName = DEFAULT_FAMILY.name,
+    clone: Id | None = None,
 ) -> Response:
-    experiment = experiments.get(workspace, id)
-    original = None if clone is None else runs.get(workspace, clone)
-    start = RunForm.model_validate(original) if original else runs.forms(workspace, id)[model]
-    model = start.settings.model
+    with workspace.snapshot() as now:
+        experiment = experiments.get(now, id)
+        original = None if clone is None else runs.get(now, clone)
+        start = RunForm.model_validate(original) if original else runs.forms(now, id)[model]
+        model = start.settings.model
+        budget = next(budget for budget in budgets.get(now, id) if budget.model == model)
     return render(
         request,
         "launch.html",
         experiment=experiment,
-        model=model,
-        about=FAMILIES[model].__doc__,
+        family=FAMILIES[model],
         original=original,
         start=start,
         settings=settings_fields(model, experiment.task),
         fields=fields_of(SearchRequest),
-        budget=next(budget for budget in budgets.get(workspace, id) if budget.model == model),
+        budget=budget,
     )
 
 
-def settings_fields(model: Family, task: Task) -> list[FormField]:
+def settings_fields(model: str, task: Task) -> list[FormField]:
     """A family's settings that suit the task, its own before those that it inherits."""
-    foreign = [name for name, metric in METRICS.items() if metric.task != task]
+    settings: type[Settings] = FAMILIES[model].settings
     fields = [
-        replace(field, choices=[choice for choice in field.choices if choice[0] not in foreign])
-        for field in fields_of(FAMILIES[model]).values()
-        if field.name not in ("model", *IDLE[task])
+        replace(field, choices=[choice for choice in field.choices if suits(choice[0], task)])
+        for field in (fields_of(settings)[name] for name in settings.names_for(task))
     ]
-    return sorted(fields, key=lambda field: field.name not in FAMILIES[model].__annotations__)
+    return sorted(fields, key=lambda field: field.name not in settings.__annotations__)

@@ -11,4 +11,6 @@ router = APIRouter()
 
 @router.get("/ledger")
 def ledger_page(request: Request, workspace: Space) -> Response:
-    return render(request, "ledger.html", entries=unlocking.ledger_entries(workspace))
+    with workspace.snapshot() as now:
+        entries = unlocking.ledger_entries(now)
+    return render(request, "ledger.html", entries=entries)

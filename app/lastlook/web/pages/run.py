@@ -17,9 +17,11 @@ router = APIRouter()
 def run_page(
     request: Request, workspace: Space, id: Id, seed: Seed | None = None, threshold: Threshold | None = None
 ) -> Response:
-    experiment = experiments.get(workspace, runs.get(workspace, id).experiment_id)
-    compared = comparison.compare(workspace, experiment.id, [id])
-    [run] = compared.runs
+    with workspace.snapshot() as now:
+        experiment = experiments.get(now, runs.get(now, id).experiment_id)
+        compared = comparison.compare(now, experiment.id, [id])
+        [run] = compared.runs
+        checked = None if run.score is None else validation.diagnostics(now, id, seed, threshold)
     return render(
         request,
         "run.html",
@@ -28,6 +30,6 @@ def run_page(
         active=run.status in ACTIVE,
         baseline=compared.baseline,
         versus=next(iter(compared.versus), None),
-        checked=None if run.score is None else validation.diagnostics(workspace, id, seed, threshold),
+        checked=checked,
         settings=settings_fields(run.model, experiment.task),
     )

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lastlook.protocol.settings import NetworkSettings
-from lastlook.protocol.stacks import parameter_count, piece_rows
+from lastlook.families.network import NetworkSettings, parameter_count, piece_rows
 from lastlook.protocol.task import Array
 from lastlook_worker.engine.outputs import row_losses, to_targets
 from lastlook_worker.engine.rows import Rows

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lastlook.protocol.settings import NetworkSettings
+from lastlook.families.network import NetworkSettings
 from lastlook.protocol.task import Array
-from lastlook_worker.engine.network.activations import ACTIVATIONS
+from lastlook_worker.engine.activations import ACTIVATIONS
 from lastlook_worker.engine.network.batches import Batch, Schedule
 from lastlook_worker.engine.network.optimisers import Optimiser
 

@@ -4,46 +4,62 @@ from time import perf_counter
 
 import numpy as np
 
-from lastlook.protocol.settings import BoostingSettings
-from lastlook.protocol.task import Array
-from lastlook_worker.engine.boosting.trees import forest_outputs, grow_tree, join_trees, no_trees, split_trees
+from lastlook.families.boosting import BoostingSettings
+from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.outputs import mean_loss, to_prediction, to_targets
 from lastlook_worker.engine.rows import Rows
-from lastlook_worker.engine.state import Weights
+from lastlook_worker.engine.trainer import Trainer
+from lastlook_worker.engine.trees import forest_outputs, grow_tree, join_trees, no_trees, split_trees
 
 
-def boost(record: ActiveFit, settings: BoostingSettings, deadline: float) -> None:
+class BoostingTrainer(Trainer[BoostingSettings]):
+    def train(self, fits: list[ActiveFit[BoostingSettings]], deadline: float, device: str) -> None:
+        [fit] = fits
+        _boost(fit, deadline)
+
+    def outputs(self, settings: BoostingSettings, weights: Weights, x: Array) -> Array:
+        return forest_outputs(weights["baseline"], weights, x)
+
+
+def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
     """The working state is the trees grown since the kept round."""
-    rows, seed = record.fit.rows, record.fit.seed
+    settings, rows = fit.settings, fit.rows
     weights = rows.row_weights(settings)
     baseline = _baseline(rows, weights)
-    trees = [record.kept or no_trees(), record.working or no_trees()]
+    trees = [fit.kept or no_trees(), fit.working or no_trees()]
     count = sum(len(part["tree_sizes"]) for part in trees)
-    derived = record.derived or _replay(baseline, join_trees(trees), rows, weights)
+    derived = fit.derived or _replay(baseline, join_trees(trees), rows, weights)
     train, val = derived["train"].copy(), derived["val"].copy()
     gradients, hessians = derived["gradients"], derived["hessians"]
+    growth = {
+        "max_leaf_nodes": settings.max_leaves,
+        "min_samples_leaf": settings.min_leaf_rows,
+        "l2_regularization": settings.l2,
+        "feature_fraction_per_split": settings.feature_share,
+        "shrinkage": settings.learning_rate,
+    }
 
     while True:
         output = count % rows.outputs
-        rng = np.random.default_rng([seed, count])
-        tree, values = grow_tree(settings, rows.binned, gradients[output], hessians[output], rng)
+        rng = np.random.default_rng([fit.seed, count])
+        tree, values = grow_tree(rows.binned, gradients[output], hessians[output], rng=rng, **growth)
         trees.append(tree)
         count += 1
         train[output] += values
         val[output] += forest_outputs(np.zeros(1), tree, rows.val.x)[0]
         if count % rows.outputs == 0:
             train_loss = mean_loss(train, rows.train.y, rows.classes)
-            record.end_epoch(train_loss, mean_loss(val, rows.val.y, rows.classes), train_loss)
+            fit.end_epoch(train_loss, mean_loss(val, rows.val.y, rows.classes), train_loss)
             gradients, hessians = _derivatives(train, rows, weights)
-        if record.stopping.ending or perf_counter() >= deadline:
+        if fit.stopping.ending or perf_counter() >= deadline:
             break
 
-    kept, record.working = split_trees(join_trees(trees), (record.stopping.best_epoch or 0) * rows.outputs)
-    if record.stopping.best_epoch:
-        record.kept = kept | {"baseline": baseline} | rows.target_scaling
-    record.derived = {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
-    record.within_epoch = count % rows.outputs / rows.outputs
+    kept, fit.working = split_trees(join_trees(trees), (fit.stopping.best_epoch or 0) * rows.outputs)
+    if fit.stopping.best_epoch:
+        fit.kept = kept | {"baseline": baseline} | rows.target_scaling
+    fit.derived = {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
+    fit.within_epoch = count % rows.outputs / rows.outputs
 
 
 def _replay(baseline: Array, trees: Weights, rows: Rows, weights: Array | None) -> dict[str, Array]:

@@ -11,12 +11,17 @@ import pytest
 from lastlook.errors import LastlookError
 from lastlook.export.onnx_model import to_onnx
 from lastlook.export.prediction_table import prediction_table
+from lastlook.families.boosting import BoostingSettings
+from lastlook.families.linear import LinearSettings
+from lastlook.families.network import NetworkSettings
+from lastlook.families.predictor import Model, Predictor
+from lastlook.families.registry import encoding_of
 from lastlook.protocol.experiment import Schema, SplitSpec
-from lastlook.protocol.settings import BoostingSettings, LinearSettings, NetworkSettings, number_bins
 from lastlook.tables.design.features import feature_frame
-from lastlook_worker import engine, models
+from lastlook_worker import engine
+from lastlook_worker.prediction import predict
 from lastlook_worker.preparation import Labelled, prepare
-from tests.onnx_support import run_onnx
+from tests.export_support import run_onnx
 
 ROWS = 400
 CLASSES = {"binary": ["nej", "<så>"], "multi": ["a", "b", "c"], "regression": []}
@@ -85,16 +90,17 @@ def train(schema, settings, frame, seed=0, fold=0):
     numbers = np.arange(frame.height)
     chooses = numbers % 4 == fold
     development = Labelled.of(numbers, frame, schema)
-    prepared = prepare(development, numbers[~chooses], numbers[chooses], schema, number_bins(settings))
+    prepared = prepare(development, numbers[~chooses], numbers[chooses], schema, encoding_of(settings))
     (progress,) = engine.advance([engine.FitTask(settings, seed, prepared.rows)], 600, "cpu")
-    return models.Model(settings, prepared.preprocessing, engine.kept_weights(progress.state))
+    return Model(settings, prepared.preprocessing, engine.kept_weights(progress.state))
 
 
-def check(schema, fitted, frame, threshold=0.5):
-    content = to_onnx(schema, fitted[0].settings, [(m.preprocessing, m.weights) for m in fitted], threshold)
+def check(schema, fitted, frame, threshold=0.5, shares=None):
+    predictor = Predictor(fitted, shares) if shares else Predictor.mean_of(*fitted)
+    content = to_onnx(schema, predictor, threshold)
     onnx.checker.check_model(content, full_check=True)
     features = feature_frame(frame, schema)
-    expected = models.predict(fitted, features)
+    expected = predict(predictor, features)
     outputs = run_onnx(content, features)
     np.testing.assert_allclose(outputs[-1], expected, rtol=1e-9, atol=1e-5)
     if schema.classes:
@@ -116,6 +122,15 @@ def test_averages_seeds_and_folds_that_have_their_own_preprocessing(task):
     schema, frame = schema_of(CLASSES[task]), table(0, CLASSES[task])
     fitted = [train(schema, SETTINGS[-1], frame, seed, fold) for seed in (0, 1) for fold in (0, 1)]
     check(schema, fitted, odd_table())
+
+
+@pytest.mark.parametrize("task", CLASSES)
+def test_a_predictor_weighs_fits_that_have_their_own_families_and_settings(task):
+    schema, frame = schema_of(CLASSES[task]), table(0, CLASSES[task])
+    fitted = [train(schema, settings, frame) for settings in (SETTINGS[0], SETTINGS[3], SETTINGS[-1])]
+    _, outputs = check(schema, fitted, frame, shares=[1.0, 3.0, 4.0])
+    apart = [predict(Predictor.mean_of(model), feature_frame(frame, schema)) for model in fitted]
+    np.testing.assert_allclose(outputs[-1], np.average(apart, 0, [1, 3, 4]), rtol=1e-9, atol=1e-5)
 
 
 def test_applies_the_threshold_and_describes_itself():
@@ -146,4 +161,4 @@ def test_takes_molecules_as_their_computed_columns(molecules):
 
 def test_boosting_is_pointed_to_the_bundle():
     with pytest.raises(LastlookError, match="bundle"):
-        to_onnx(schema_of([]), BoostingSettings(), [], 0.5)
+        to_onnx(schema_of([]), Predictor.mean_of(Model(BoostingSettings(), None, {})), 0.5)

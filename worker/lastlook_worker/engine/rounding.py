@@ -1,14 +1,21 @@
-"""Whether this process rounds a matrix product the same way alone and in a stack."""
+"""What it takes for a result to be the same to the last bit, wherever it is computed."""
 
 from functools import cache
 from itertools import product
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 # Units, inputs and rows. Odd sizes leave the later matrices of a stack unaligned.
 SHAPES = list(product([1, 3, 21, 130], [2, 11, 30, 256], [2, 7, 25, 64]))
 FITS = 3
+
+
+def use_one_thread() -> None:
+    """With more, sums would be rounded by the number of cores. OpenMP keeps its limit thread by thread."""
+    torch.set_num_threads(1)
+    threadpool_limits(1)
 
 
 @cache

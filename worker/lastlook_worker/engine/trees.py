@@ -9,7 +9,7 @@ A leaf has `right` 0 and its value in `number`.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
@@ -17,9 +17,7 @@ from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTY
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
-from lastlook.protocol.settings import BoostingSettings
-from lastlook.protocol.task import Array
-from lastlook_worker.engine.state import Weights
+from lastlook.protocol.task import Array, Weights
 
 NODE_ARRAYS = ("feature", "number", "right")
 CHUNK_VALUES = 2**17
@@ -39,22 +37,15 @@ def bin_features(x: Array) -> Binned:
     return Binned(binned, mapper.n_bins_non_missing_, mapper.bin_thresholds_)
 
 
-def grow_tree(
-    settings: BoostingSettings, binned: Binned, gradient: Array, hessian: Array, rng: np.random.Generator
-) -> tuple[Weights, Array]:
-    """One tree, and its value for each training row."""
+def grow_tree(binned: Binned, gradient: Array, hessian: Array, **options: Any) -> tuple[Weights, Array]:
+    """One tree, and its value for each training row. `options` are the grower's."""
     grower = TreeGrower(
         binned.x,
         gradient.astype(np.float32),
         hessian.astype(np.float32),
         n_bins_non_missing=binned.bin_counts,
-        max_leaf_nodes=settings.max_leaves,
-        min_samples_leaf=settings.min_leaf_rows,
-        l2_regularization=settings.l2,
-        feature_fraction_per_split=settings.feature_share,
-        shrinkage=settings.learning_rate,
-        rng=rng,
         n_threads=1,
+        **options,
     )
     grower.grow()
     values = np.empty(len(gradient))

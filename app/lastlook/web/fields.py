@@ -6,13 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from lastlook.families.registry import FAMILIES
 from lastlook.protocol.metrics import METRICS
 from lastlook.tables.read.options import MARK_NAMES
 
 # Any other choice is shown as it is spelled.
 LABELS: dict[Any, str] = {
     **MARK_NAMES,
-    **{str(name): metric.label for name, metric in METRICS.items()},
+    **{name: metric.label for name, metric in METRICS.items()},
+    **{name: family.label for name, family in FAMILIES.items()},
     True: "yes",
     False: "no",
     "relu": "ReLU",

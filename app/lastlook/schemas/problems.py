@@ -1,0 +1,43 @@
+"""Pydantic's objections in plain words, for the API, pages and experiment files alike."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from lastlook.families.registry import FAMILIES
+from lastlook.schemas.responses import ErrorView, Problem
+
+MOST_PROBLEMS = 20
+
+
+def printable(text: object) -> str:
+    """JSON can carry half a surrogate pair, which no response could then be encoded with."""
+    return str(text).encode(errors="replace").decode()
+
+
+def explain(errors: Iterable[Any], titles: Mapping[str, str] | None = None) -> ErrorView:
+    """One problem a field. The detail says where, as in "runs 2, dropout", by the fields' titles if given."""
+    found: dict[str, Problem] = {}
+    # Where a value fits one member of a union by type but not by bounds, that is the error worth showing.
+    for error in sorted(errors, key=lambda error: error["type"].endswith("_type")):
+        path, message = _path(error["loc"]), error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            message = "There is no such setting here. Check its spelling"
+        elif error["type"].startswith("union_tag"):
+            path, message = [*path, "model"], f"Choose one of {', '.join(FAMILIES)}"
+        while path and isinstance(path[-1], int):
+            path.pop()
+        steps = (f" {p + 1}" if isinstance(p, int) else f", {(titles or {}).get(p, p)}" for p in path)
+        field = ".".join(part for part in path if isinstance(part, str))
+        problem = Problem(field=printable(field), message=f"{printable(message)}.")
+        found.setdefault(printable("".join(steps)[2:]) or "Request", problem)
+    shown = list(found.items())[:MOST_PROBLEMS]
+    return ErrorView(
+        detail=" ".join(f"{place}: {problem.message}" for place, problem in shown),
+        errors=[problem for _, problem in shown],
+    )
+
+
+def _path(location: Iterable[str | int]) -> list[str | int]:
+    """Without the part of the request and the names of a union's members, which mean nothing to a user."""
+    unsaid = ("body", "query", "path", *FAMILIES)
+    return [p for p in location if isinstance(p, int) or not (p in unsaid or set("[-") & set(p))]

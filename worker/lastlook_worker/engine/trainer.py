@@ -1,0 +1,23 @@
+"""What the engine asks of each model family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Generic
+
+from lastlook.families.family import S
+from lastlook.protocol.task import Array, Weights
+from lastlook_worker.engine.fits import ActiveFit
+
+
+class Trainer(ABC, Generic[S]):
+    def lockstep_key(self, fit: ActiveFit[S]) -> Hashable:
+        """Fits with equal keys do the same work next, and are handed to `train` together."""
+        return fit
+
+    @abstractmethod
+    def train(self, fits: list[ActiveFit[S]], deadline: float, device: str) -> None:
+        """Do some work, and go on until the fits have ended or `time.perf_counter` passes the deadline."""
+
+    @abstractmethod
+    def outputs(self, settings: S, weights: Weights, x: Array) -> Array:
+        """Logits or standardised values, shaped (outputs, rows). Raises ValueError for unsound weights."""
