@@ -4,17 +4,17 @@ import time
 from typing import Any
 
 from lastlook_worker.__main__ import main
-from lastlook_worker.engine.fits import Record
+from lastlook_worker.engine.fits import ActiveFit
 
-end_epoch = Record.end_epoch
+end_epoch = ActiveFit.end_epoch
 
 
-def stamped(record: Record, *measures: Any) -> None:
-    end_epoch(record, *measures)
-    if record.fit.seed == 0:
-        print("epoch", record.stopping.epochs_run, time.time(), flush=True)
+def stamped(fit: ActiveFit, *measures: Any) -> None:
+    end_epoch(fit, *measures)
+    if fit.seed == 0:
+        print("epoch", fit.stopping.epochs_run, time.time(), flush=True)
 
 
 if __name__ == "__main__":
-    Record.end_epoch = stamped
+    ActiveFit.end_epoch = stamped
     main()
