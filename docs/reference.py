@@ -62,6 +62,7 @@ def settings() -> str:
             fields("Reading a file", ReadOptions),
             fields("Experiment", requests.ExperimentRequest),
             fields("Split", SplitSpec),
+            fields("Answering a doubt", requests.AnswerRequest),
             fields("Any run or search", requests.Launch),
             *families,
             fields("Search", SearchSpace, ["model"]),

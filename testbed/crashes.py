@@ -2,6 +2,7 @@
 
 import json
 import random
+import secrets
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,15 @@ class User:
         self.acknowledged.append((f"/{kind}/{made['id']}", made["created_at"]))
         return made
 
+    def create_named(self, task, fields):
+        """A request whose answer was lost may have taken its name, so each attempt has another."""
+        while True:
+            name = f"{task} {secrets.token_hex(4)}"
+            try:
+                return self.create("experiments", "/experiments", json=fields | {"name": name})
+            except httpx.HTTPStatusError as refusal:
+                assert refusal.response.json()["errors"][0]["field"] == "name"
+
     def wait_for_end(self, path):
         def ended():
             found = self.send("GET", path).raise_for_status().json()
@@ -65,8 +75,8 @@ class User:
 
     def experiment(self, task):
         dataset = self.create("datasets", "/datasets", files={"file": as_file(TABLES[task])})
-        fields = {"name": task, "dataset_id": dataset["id"], "target": "y"}
-        experiment = self.create("experiments", "/experiments", json=fields)
+        fields = {"dataset_id": dataset["id"], "target": "y"}
+        experiment = self.create_named(task, fields)
         path = f"/experiments/{experiment['id']}"
         ids = [self.create("runs", f"{path}/runs", json=settings)["id"] for settings in RUNS]
         ids += self.create("searches", f"{path}/searches", json=SEARCH)["run_ids"]
@@ -82,7 +92,11 @@ class User:
             self.wait_for_end(f"/runs/{id}")
 
         plan = {"run_id": self.random.choice(ids), "refit": self.random.random() < 0.5}
-        final = self.send("POST", f"{path}/final", json=plan | {"confirm": task}).raise_for_status().json()
+        final = (
+            self.send("POST", f"{path}/final", json=plan | {"confirm": experiment["name"]})
+            .raise_for_status()
+            .json()
+        )
         self.acknowledged.append((f"{path}/final", final["created_at"]))
         self.finals.append((task, f"{path}/final", plan))
         self.wait_for_end(f"{path}/final")
@@ -164,7 +178,8 @@ def audit(rig, calm, users, tally):
                 twin = twin_result(task, settings_of(plan["run_id"]), plan["refit"])
                 yield "Results equal to their twins", path, scores(rig.api.read(path)) == twin != []
         runs = "SELECT r.id, e.name FROM runs r JOIN experiments e ON e.id = experiment_id"
-        for id, task in rig.sql(f"{runs} WHERE role != 'refit'"):
+        for id, name in rig.sql(f"{runs} WHERE role != 'refit'"):
+            task = name.split()[0]
             yield "Runs equal to their twins", id, rig.outcome(id) == twin_outcome(task, settings_of(id))
         for id, count in rig.sql("SELECT experiment_id, count(*) FROM final_evaluations GROUP BY 1"):
             yield "Unlocked experiments with one result", id, count == 1

@@ -74,8 +74,9 @@ class Api(httpx.Client):
     def upload(self, table):
         return self._ok(self.post("/datasets", files={"file": as_file(table)})).json()
 
-    def experiment(self, table=None, target="y", name="Trial", **fields):
+    def experiment(self, table=None, target="y", name=None, **fields):
         dataset = self.upload(make_table() if table is None else table)
+        name = name or f"Trial {dataset['id']}"
         return self.submit("/experiments", name=name, dataset_id=dataset["id"], target=target, **fields)
 
     def launch(self, experiment, **settings):

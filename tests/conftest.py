@@ -29,3 +29,10 @@ def server(tmp_path_factory):
 @pytest.fixture
 def api(server):
     return server.api
+
+
+@pytest.fixture
+def empty_api(tmp_path):
+    """For a test whose tables other tests use too."""
+    with Server(tmp_path / "workspace") as server:
+        yield server.api

@@ -205,7 +205,8 @@ def test_waiting_stopping_and_failing(client):
 
 def test_errors_are_the_servers_own(client, tmp_path):
     dataset = client.upload(make_table())
-    experiment = dataset.create_experiment("Trial", "y")
+    experiment = dataset.create_experiment("Errors", "y")
+    experiment.train(**QUICK)
     with pytest.raises(LastlookError, match="no such setting") as refused:
         experiment.train(drop_out=0.1)
     assert refused.value.field == "drop_out"

@@ -141,8 +141,10 @@ def test_the_file_does_not_depend_on_test_rows_and_notices_another_split(lastloo
     def exported(table):
         table.with_columns(sets).write_csv(tmp_path / "table.csv")
         dataset = client.upload(tmp_path / "table.csv")
-        experiment = dataset.create_experiment("Twin", "y", split={"method": "column", "column": "set"})
-        return experiment.save_file(tmp_path / "experiment.toml").read_text()
+        experiment = dataset.create_experiment("Given", "y", split={"method": "column", "column": "set"})
+        text = experiment.save_file(tmp_path / "experiment.toml").read_text()
+        experiment.delete()
+        return text
 
     table, sets = make_table(), pl.Series("set", ["train"] * 180 + ["validation"] * 60 + ["test"] * 60)
     others = make_table(60).with_columns(colour=pl.lit("mauve"), a=pl.Series(np.arange(60) * 1e6))

@@ -18,6 +18,7 @@ import uvicorn
 from sqlalchemy import delete
 
 from lastlook.actions.data.deletion import remove_deleted_files
+from lastlook.actions.data.linking import add_missing_sketches
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.machine import is_loopback
 from lastlook.store.models import Job
@@ -50,6 +51,7 @@ def serve(
     with plain_storage_errors(), _alone_on(workspace), _listen(host, port) as listener:
         upgrade(workspace)
         _clear_leftovers(workspace)
+        add_missing_sketches(workspace)
         # Uploads are spooled to the workspace's own private disk, not to a small shared /tmp.
         tempfile.tempdir = str(workspace.files.scratch_folder)
         generated = not token and not is_loopback(host)

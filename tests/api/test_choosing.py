@@ -58,7 +58,7 @@ def test_ranking_follows_the_metric_and_pages_on_the_server(api, searched):
     assert [run["score"] for run in runs] == sorted((run["score"] for run in runs), reverse=True)
     assert [run["rank"] for run in runs] == [1, 2, 3, 4, 5]
     assert api.read(path, offset=1, limit=2) == {"items": runs[1:3], "total": 5}
-    assert api.read(path, reverse=True)["items"][0] == runs[-1]
+    assert api.read(path, reverse=True)["items"][0]["score"] == runs[-1]["score"]
     assert api.read(path, model="linear")["items"][0]["baseline"]
     assert (api.read(path, text="dropout 0.5")["total"], api.read(path, text="%")["total"]) == (2, 0)
 

@@ -35,12 +35,13 @@ def test_another_experiment_gets_the_same_test_rows(api):
 
 def test_another_split_is_announced_first_and_recorded_by_both(api):
     first = api.experiment()
+    api.train(first)
     request = {"name": "Again", "dataset_id": first["dataset_id"], "target": "y", "split": {"seed": 1}}
-    warned = api.post("/experiments", json=request | {"accept_reuse": False})
+    warned = api.post("/experiments", json=request)
     assert warned.status_code == 409
     assert lock(api, first)["fresh"]
 
-    second = api.submit("/experiments", **request)
+    second = api.submit("/experiments", **request, accept_reuse=True)
     rows = pl.Series(range(300))
     used = len(values_in(api, second, rows) - values_in(api, first, rows))
     assert f"{used} were used to develop a model" in warned.json()["detail"]
@@ -120,7 +121,8 @@ def test_appended_rows_offer_a_fresh_test_set(api):
     fresh, rows = api.submit("/experiments", **request, fresh_test=True), pl.Series(range(400))
     assert fresh["test"]["fresh"]
     assert min(values_in(api, fresh, rows)) >= 300
-    assert values_in(api, api.submit("/experiments", **request), rows) == values_in(api, fresh, rows)
+    again = api.submit("/experiments", **request | {"name": "Later again"})
+    assert values_in(api, again, rows) == values_in(api, fresh, rows)
 
 
 def test_runs_after_the_unlock_are_labelled_and_never_scored(api):
@@ -131,7 +133,7 @@ def test_runs_after_the_unlock_are_labelled_and_never_scored(api):
     later = api.train(experiment)
     assert (api.read(f"/runs/{chosen['id']}")["after_test"], later["after_test"]) == (False, True)
     again = api.post(
-        f"/experiments/{experiment['id']}/final", json={"run_id": later["id"], "confirm": "Trial"}
+        f"/experiments/{experiment['id']}/final", json={"run_id": later["id"], "confirm": experiment["name"]}
     )
     assert again.status_code == 409
     assert api.predict(f"/runs/{later['id']}", table)["prediction"].null_count() == 60
@@ -180,10 +182,10 @@ def test_correcting_test_rows_leaves_the_split_as_it_was(api, method):
 
 def test_a_table_of_former_training_rows_is_split_anew_and_not_fresh(api):
     table = make_table()
-    api.experiment(table, split={"method": "ordered"})
+    api.train(api.experiment(table, split={"method": "ordered"}))
     request = {"name": "Part", "dataset_id": api.upload(table.head(100))["id"], "target": "y"}
-    assert api.post("/experiments", json=request | {"accept_reuse": False}).status_code == 409
-    assert api.submit("/experiments", **request)["test"]["developed"] == 20
+    assert api.post("/experiments", json=request).status_code == 409
+    assert api.submit("/experiments", **request, accept_reuse=True)["test"]["developed"] == 20
 
 
 def survey(rows, seed, questions=8):
@@ -254,7 +256,7 @@ def test_an_older_model_does_not_predict_a_fresh_test_set(api):
     assert api.predict(f"/runs/{run['id']}", new)["prediction"].null_count() == later["rows"]["test"]
 
 
-def test_leaving_out_a_column_brings_no_twin_of_a_test_row_into_training(api):
+def test_leaving_out_a_column_brings_no_duplicate_of_a_test_row_into_training(api):
     table = pl.concat([make_table(100)] * 3).with_columns(stamp=make_table()["a"] + np.arange(300) * 1e-5)
     first = api.experiment(table)
     second = api.experiment(table, exclude=["stamp"])

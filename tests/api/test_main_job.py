@@ -108,7 +108,7 @@ def test_a_run_without_a_finite_loss_fails_and_never_ranks(api):
     ]
     assert ranks == [(experiment["baseline_id"], 1), (run["id"], None)]
     unlock = api.post(
-        f"/experiments/{experiment['id']}/final", json={"run_id": run["id"], "confirm": "Trial"}
+        f"/experiments/{experiment['id']}/final", json={"run_id": run["id"], "confirm": experiment["name"]}
     )
     assert unlock.status_code == 409
 
@@ -161,7 +161,7 @@ def test_an_ambiguous_upload_is_asked_about(api):
 def test_odd_column_names_are_only_names(api):
     table = make_table().rename({"a": "^a.*$", "b": "*", "c": "prediction", "y": "<b>y</b>"})
     experiment = api.experiment(table, target="<b>y</b>")
-    run = api.train(experiment)
+    run = api.train(experiment, **QUICK, learning_rate=0.02)
     assert experiment["features"] == ["^a.*$", "*", "prediction", "colour"]
     assert api.predict(f"/runs/{run['id']}", table)["prediction"].null_count() == experiment["rows"]["test"]
     assert api.submit(f"/runs/{run['id']}/importance")[0]["feature"] == "^a.*$"

@@ -28,7 +28,7 @@ SHORT = {"model": "mlp", "seeds": [0], "max_epochs": 12}
 def test_upload_to_finished_run(api, data, file, target, task):
     dataset = api.upload(data / file)
     target = target or dataset["columns"][-1]["name"]
-    experiment = api.submit("/experiments", name=file, dataset_id=dataset["id"], target=target)
+    experiment = api.submit("/experiments", name=f"{file}: {target}", dataset_id=dataset["id"], target=target)
     assert task in (None, experiment["task"])
     run = api.train(experiment, **SHORT)
     assert run["status"] == "finished"
@@ -39,7 +39,8 @@ def test_upload_to_finished_run(api, data, file, target, task):
     ("file", "target", "molecules"),
     [("delaney-processed.csv", SOLUBILITY, "descriptors"), ("BBBP.csv", "p_np", "morgan")],
 )
-def test_molecules_from_smiles_alone(api, data, file, target, molecules):
+def test_molecules_from_smiles_alone(empty_api, data, file, target, molecules):
+    api = empty_api
     table = pl.read_csv(data / file).select("smiles", target)
     experiment = api.experiment(table, target, split={"method": "scaffold"}, molecules=molecules)
     run = api.train(experiment, **SHORT)

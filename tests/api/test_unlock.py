@@ -20,7 +20,7 @@ def final_path(experiment):
 def test_unlocking_takes_the_name_and_happens_once(api):
     experiment = api.experiment()
     path, run, other = final_path(experiment), api.train(experiment), api.train(experiment)
-    plan = {"run_id": run["id"], "confirm": "Trial"}
+    plan = {"run_id": run["id"], "confirm": experiment["name"]}
     assert api.post(path, json=plan | {"confirm": "trial"}).status_code == 422
     assert api.get(path).status_code == 404
 
@@ -38,7 +38,7 @@ def test_simultaneous_unlocks_give_one_result(api):
     experiment = api.experiment()
     runs = [api.train(experiment) for _ in range(2)] * 4
     with ThreadPoolExecutor(8) as pool:
-        plans = ({"run_id": run["id"], "confirm": "Trial"} for run in runs)
+        plans = ({"run_id": run["id"], "confirm": experiment["name"]} for run in runs)
         responses = list(pool.map(lambda plan: api.post(final_path(experiment), json=plan), plans))
     assert sorted(response.status_code for response in responses) == [200] * 3 + [202] + [409] * 4
 
@@ -112,7 +112,7 @@ def test_a_stale_page_cannot_confirm_a_plan_that_it_did_not_show(api):
     run = api.train(experiment)
     shown = api.submit(f"/experiments/{experiment['id']}/plan", run_id=run["id"])
     api.patch(f"/runs/{run['id']}", json={"threshold": 0.2})
-    confirmation = {"run_id": run["id"], "confirm": "Trial", "digest": shown["digest"]}
+    confirmation = {"run_id": run["id"], "confirm": experiment["name"], "digest": shown["digest"]}
     assert api.post(final_path(experiment), json=confirmation).status_code == 409
     assert api.post(final_path(experiment), json=confirmation | {"threshold": 0.5}).status_code == 202
 
@@ -130,7 +130,9 @@ def test_the_baseline_may_be_the_choice_or_another_run(api):
 
 def test_a_run_of_another_experiment_is_never_scored(api, opened):
     experiment = api.experiment()
-    response = api.post(final_path(experiment), json={"run_id": opened[2]["id"], "confirm": "Trial"})
+    response = api.post(
+        final_path(experiment), json={"run_id": opened[2]["id"], "confirm": experiment["name"]}
+    )
     assert response.status_code == 404
 
 

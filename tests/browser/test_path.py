@@ -105,7 +105,7 @@ def test_a_stale_page_cannot_confirm_a_plan_that_it_did_not_show(page, api, expe
     api.patch(f"/runs/{run['id']}", json={"threshold": 0.3})
 
     expected_errors.append("status of 409")
-    page.get_by_label("to confirm").fill("Trial")
+    page.get_by_label("to confirm").fill(experiment["name"])
     press(page, "Unlock the test set")
     expect(page.locator("#plan")).to_contain_text("has changed since it was shown")
     expect(page.locator("#steps")).to_contain_text("above 0.3")
@@ -115,7 +115,7 @@ def test_a_stale_page_cannot_confirm_a_plan_that_it_did_not_show(page, api, expe
     field(page, "Refit").select_option("true")
     fill(page, Refit_epochs=7)
     expect(page.locator("#steps")).to_contain_text("for 7 epochs")
-    unlock(page, "Trial")
+    unlock(page, experiment["name"])
     plan = api.read(f"/experiments/{experiment['id']}/final")["plan"]
     assert (plan["threshold"], plan["chosen"]["refit_epochs"]) == (0.3, 7)
 
@@ -146,6 +146,7 @@ def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api
 
 def test_earlier_test_rows_are_kept_unless_their_reuse_is_accepted(page, api, expected_errors):
     first = api.experiment(split={"seed": 5})
+    api.train(first)
     page.goto(f"/datasets/{first['dataset_id']}")
     field(page, "Target").select_option(label="a")
     expect(field(page, "Task")).to_have_value('"regression"')
@@ -189,7 +190,7 @@ def test_a_plan_that_cannot_be_made_is_withdrawn(page, api):
     # Each step multiplies the weights by -1.5: one epoch survives that, and a long refit does not.
     run = api.train(experiment, model="mlp", hidden=[8], max_epochs=1, learning_rate=0.025, weight_decay=100)
     path = f"/experiments/{experiment['id']}/final"
-    api.submit(path, run_id=run["id"], confirm="Trial", refit=True, epochs=500)
+    api.submit(path, run_id=run["id"], confirm=experiment["name"], refit=True, epochs=500)
     page.goto(path)
     expect(page.locator("#withdrawal")).to_contain_text("before any test row was read")
     expect(page.locator("#context")).to_contain_text("Test set locked")

@@ -22,15 +22,16 @@ SHAPES = [
 
 @pytest.mark.parametrize("sample", ["breast_cancer", "noise"])
 @pytest.mark.parametrize("shape", SHAPES[::5])
-def test_a_described_network_gets_nothing_unasked(sample, shape):
+def test_the_samples_spell_out_their_networks(sample, shape):
     given = SAMPLES[sample].run
     settings = NETWORK.resolve(given, shape)
     assert settings == NetworkSettings(**given)
     assert (settings.averaging, settings.bins) == (0, 0)
 
 
-def test_what_is_given_wins_and_leaves_the_other_defaults_alone():
-    shape, given = Shape(5000, 10, 0), {"bins": 0, "patience": None, "learning_rate": 0.5}
+@pytest.mark.parametrize("given", [{"bins": 0, "patience": None, "learning_rate": 0.5}, {"hidden": [16]}])
+def test_what_is_given_wins_and_leaves_the_other_defaults_alone(given):
+    shape = Shape(5000, 10, 0)
     default = NETWORK.resolve({}, shape)
     assert default.bins and default.averaging
     assert NETWORK.resolve(given, shape) == default.model_copy(update=given)

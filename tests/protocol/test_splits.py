@@ -7,7 +7,8 @@ from sklearn.model_selection import train_test_split
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Schema, SplitSpec
 from lastlook.protocol.folds import make_folds, make_nested
-from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION, development, extend, renew_test
+from lastlook.protocol.later_splits import continue_in_order, extend, renew_test
+from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION, development
 
 seeds = st.integers(0, 2**32 - 1)
 methods = st.sampled_from(["random", "group", "time"])
@@ -85,7 +86,7 @@ def test_every_class_is_trained_on(seed):
     assert set(strata[split("random", np.arange(61), strata, seed=seed) == TRAIN]) == set(strata)
 
 
-@given(seeds, methods, st.sampled_from([1, 2, 30]))
+@given(seeds, st.sampled_from(["random", "group"]), st.sampled_from([1, 2, 30]))
 def test_appended_rows_leave_old_sets_and_units_alone(seed, method, added):
     units, _ = random_rows(seed)
     old = split(method, units, seed=seed)
@@ -94,23 +95,55 @@ def test_appended_rows_leave_old_sets_and_units_alone(seed, method, added):
     assert (sets[: len(old)] == old).all()
     assert set(sets) == {TRAIN, VALIDATION, TEST}
     assert len(set(zip(units, sets, strict=True))) == len(set(units))
-    if method == "time":
-        assert (np.diff(sets[np.argsort(units)]) >= 0).all()
 
 
-@pytest.mark.parametrize("method", ["random", "time"])
 @pytest.mark.parametrize(("added", "tested"), [(12, 12), (420, 100)])
-def test_a_fresh_test_set_has_new_units_only(method, added, tested):
-    old = split(method, np.arange(100))
+def test_a_fresh_test_set_has_new_units_only(added, tested):
+    old = split("random", np.arange(100))
     twins = [np.flatnonzero(old == TEST)[0], np.flatnonzero(old == TRAIN)[0]]
     units = np.concatenate([np.arange(100), twins, 100 + np.arange(added)])
-    sets = renew_test(SplitSpec(method=method), np.append(old, [NEW] * (added + 2)), units, None)
+    sets = renew_test(SplitSpec(), np.append(old, [NEW] * (added + 2)), units, None)
     assert (sets[:100] == np.where(old == TEST, UNUSED, old)).all()
     assert sets[100:102].tolist() == [UNUSED, TRAIN]
     assert (sets[102:] == TEST).sum() == pytest.approx(tested, abs=1)
     assert NEW not in sets
-    if method == "time":
-        assert units[sets == TEST].min() > units[development(sets)].max()
+
+
+@pytest.mark.parametrize(
+    ("uses", "fresh_test", "runs"),
+    [
+        # Opened rows are learned from, and the latest fifth is tested on.
+        ([(TRAIN, 48), (UNUSED, 12), (NEW, 440)], False, [(TRAIN, 300), (VALIDATION, 100), (TEST, 100)]),
+        ([(TRAIN, 80), (UNUSED, 20), (NEW, 12)], False, [(TRAIN, 75), (VALIDATION, 25), (TEST, 12)]),
+        # Too few new rows make no test set of their own.
+        ([(TRAIN, 80), (UNUSED, 16), (NEW, 4)], False, [(TRAIN, 60), (VALIDATION, 20), (TEST, 20)]),
+        # Rows that are still locked stay test rows, or are left out.
+        ([(TRAIN, 80), (TEST, 20), (NEW, 10)], False, [(TRAIN, 60), (VALIDATION, 20), (TEST, 30)]),
+        (
+            [(TRAIN, 80), (TEST, 20), (NEW, 10)],
+            True,
+            [(TRAIN, 60), (VALIDATION, 20), (UNUSED, 20), (TEST, 10)],
+        ),
+        (
+            [(TRAIN, 80), (TEST, 20), (NEW, 400)],
+            False,
+            [(TRAIN, 80), (UNUSED, 20), (TRAIN, 205), (VALIDATION, 95), (TEST, 100)],
+        ),
+    ],
+)
+def test_a_split_in_time_grows_with_its_table(uses, fresh_test, runs):
+    uses = np.repeat(*zip(*uses, strict=True))
+    sets = continue_in_order(SplitSpec(method="time"), uses, np.arange(len(uses)), fresh_test)
+    assert sets.tolist() == np.repeat(*zip(*runs, strict=True)).tolist()
+
+
+@given(seeds, methods, st.sampled_from([0.05, 0.1, 0.3]), st.sampled_from([0.1, 0.2]))
+def test_the_validation_share_does_not_move_the_test_rows(seed, method, share, test_share):
+    units, strata = random_rows(seed)
+    usual = split(method, units, strata, seed=seed, test_share=test_share)
+    other = split(method, units, strata, seed=seed, test_share=test_share, validation_share=share)
+    assert ((usual == TEST) == (other == TEST)).all()
+    assert np.mean(other == VALIDATION) == pytest.approx(share, abs=0.06)
 
 
 def test_a_fresh_test_set_needs_enough_new_rows():

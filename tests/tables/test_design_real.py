@@ -12,8 +12,8 @@ from lastlook.tables import chem
 from lastlook.tables.design.designer import design_experiment
 from lastlook.tables.design.features import feature_frame, targets
 from lastlook.tables.design.suggestions import suggest
+from lastlook.tables.identity.equal_rows import matching_rows
 from lastlook.tables.identity.fingerprints import fingerprints
-from lastlook.tables.identity.linkage import matching_rows
 from lastlook.tables.read.reader import read_table
 
 # The target, the columns left out by default and the split to propose.
@@ -101,8 +101,8 @@ def test_real_tables_are_recognised_after_appending_and_share_no_row(data):
     everything = []
     for name in [*TABLES, "titanic_test.csv"]:
         frame = read(data / name)[0]
-        everything += fingerprints(frame).tolist()
-        assert fingerprints(frame[:-100]).tolist() == everything[-frame.height : -100], name
+        everything += fingerprints(frame)[0].tolist()
+        assert fingerprints(frame[:-100])[0].tolist() == everything[-frame.height : -100], name
     assert len(set(everything)) == len(everything)
 
 

@@ -4,8 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lastlook.tables.identity.fingerprints import fingerprints
-from lastlook.tables.identity.linkage import matching_rows
+from lastlook.tables.identity.equal_rows import matching_rows
+from lastlook.tables.identity.fingerprints import fingerprints as with_originals
+
+
+def fingerprints(frame):
+    return with_originals(frame)[0]
 
 
 def measurements(seed, rows=300):
@@ -49,11 +53,13 @@ def test_lookalike_tables_share_no_row(make):
     assert not set(fingerprints(make(0))) & set(fingerprints(make(1)))
 
 
-def test_appending_keeps_old_fingerprints_and_a_further_copy_is_new():
+def test_appending_keeps_old_fingerprints_and_a_further_copy_names_its_original():
     old = measurements(0)
     after = fingerprints(pl.concat([old, measurements(1), old[:5]]))
     assert (after[:300] == fingerprints(old)).all()
     assert len(set(after)) == 605
+    assert with_originals(pl.concat([old, old[:5]]))[1].tolist() == [*range(300), *range(5)]
+    assert with_originals(flags(0))[1].tolist() == [*range(300)]
 
 
 def test_one_detailed_column_is_enough_to_recognise_rows():

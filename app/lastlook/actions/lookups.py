@@ -5,13 +5,13 @@ from sqlalchemy.orm import Session
 
 from lastlook.errors import ConflictError, NotFoundError
 from lastlook.families.family import Shape
+from lastlook.protocol.task import Kind
 from lastlook.schemas.responses import LockState
-from lastlook.store.models import Dataset, Experiment, Final, Run, Search
+from lastlook.store.models import IS_STANDING, Dataset, Experiment, Final, Run, Search
 
 # Nested and refit runs serve an estimate or a plan, and are never listed, compared or chosen.
 VISIBLE_ROLES = ("baseline", "candidate")
 IS_VISIBLE = Run.role.in_(VISIBLE_ROLES)
-IS_STANDING = Final.stage != "withdrawn"
 
 
 def _missing(kind: str, id: int) -> NotFoundError:
@@ -81,3 +81,7 @@ def shape_of(experiment: Experiment) -> Shape:
 
 def fold_count(experiment: Experiment) -> int:
     return experiment.schema.folds * experiment.schema.repeats
+
+
+def column_kinds(dataset: Dataset) -> dict[str, Kind]:
+    return {column["name"]: column["kind"] for column in dataset.columns}

@@ -15,6 +15,7 @@ from lastlook.schemas.responses import (
     BudgetView,
     Comparison,
     DatasetView,
+    DoubtView,
     EarlierUse,
     ExperimentView,
     PlanView,
@@ -51,15 +52,24 @@ class Dataset(DatasetView, Handle):
 
     def create_experiment(self, name: str, target: str, **fields: Any) -> "Experiment":
         """Fix target, features and split. One that reuses earlier test rows needs `accept_reuse=True`."""
-        body = {"name": name, "dataset_id": self.id, "target": target, "accept_reuse": False} | fields
+        body = {"name": name, "dataset_id": self.id, "target": target} | fields
         return self._api.post(Experiment, "/experiments", body)
 
     def suggestions(self, target: str | None = None) -> Suggestions:
         return self._api.get(Suggestions, f"{self._path}/suggestions", target=target)
 
-    def earlier_use(self) -> EarlierUse | None:
+    def earlier_use(self, target: str | None = None) -> EarlierUse | None:
         """What earlier experiments did with these rows."""
-        return self._api.get(cast(Any, EarlierUse | None), f"{self._path}/earlier")
+        return self._api.get(cast(Any, EarlierUse | None), f"{self._path}/earlier", target=target)
+
+    def doubts(self) -> list[DoubtView]:
+        """The used tables that this one resembles, although their rows could not be linked."""
+        return self._api.get(list[DoubtView], f"{self._path}/doubts")
+
+    def answer(self, *, same_rows: bool) -> None:
+        """Say, on the record, whether it holds any of their rows."""
+        for id in {doubt.dataset_id for doubt in self.doubts()}:
+            self._api.send("POST", f"/datasets/{id}/answer", {"same_rows": same_rows})
 
     def reread(self, **options: Any) -> "Dataset":
         """The same file read with corrections, as a new dataset."""

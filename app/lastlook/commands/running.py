@@ -7,6 +7,7 @@ from typing import Any
 
 from lastlook.client import Client, Dataset, Experiment
 from lastlook.errors import ConflictError
+from lastlook.protocol.formatting import numbered
 from lastlook.schemas.experiment_file import DataSection, ExperimentFile
 from lastlook.schemas.requests import Launch, RunRequest, given_settings
 
@@ -19,7 +20,11 @@ def start(client: Client, recipe: ExperimentFile, folder: Path) -> Experiment:
         dataset = _load(client, recipe.data, folder)
         if recipe.data.file:
             undo.callback(dataset.delete)
-        experiment = dataset.create_experiment(**recipe.experiment.model_dump(exclude_unset=True))
+        # A file is meant to be run more than once.
+        name = numbered(recipe.experiment.name, {each.name for each in client.experiments()})
+        experiment = dataset.create_experiment(
+            **recipe.experiment.model_dump(exclude_unset=True) | {"name": name}
+        )
         undo.callback(experiment.delete)
         for budget in recipe.budgets:
             experiment.raise_budget(budget.model, budget.fits, budget.reason)

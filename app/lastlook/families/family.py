@@ -59,14 +59,14 @@ class Family(ABC, Generic[S]):
         return issubclass(self.settings, StoppingSettings)
 
     def resolve(self, given: Mapping[str, Any], shape: Shape) -> S:
-        return self.settings(**{**self.defaults(shape, given), **given})
+        return self.settings(**{**self.defaults(shape), **given})
 
     def declared_seeds(self, seeds: list[int] | int | None = None) -> list[int]:
         """Further seeds of a family without randomness would only spend the budget."""
         declared = seeds if isinstance(seeds, list) else list(range(seeds or self.default_seeds))
         return declared if self.seeded else declared[:1]
 
-    def defaults(self, shape: Shape, given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(self, shape: Shape) -> dict[str, Any]:
         """Where they differ from the declared ones. They follow a table's size, not which table it is."""
         return {}
 

@@ -1,7 +1,6 @@
 """Multilayer perceptrons."""
 
 import math
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -100,9 +99,7 @@ class Network(Family[NetworkSettings]):
     has_batch_loss = resumes_cheaply = exports_onnx = True
     size_setting = "hidden"
 
-    def defaults(self, shape: Shape, given: Mapping[str, Any]) -> dict[str, Any]:
-        if "hidden" in given:
-            return {"batch_size": 32 if shape.rows < LARGE else 256}
+    def defaults(self, shape: Shape) -> dict[str, Any]:
         network = {"hidden": [128, 128] if shape.width <= WIDE else [64, 64], "averaging": 0.2}
         if shape.rows < LARGE:
             steps = {"batch_size": 64, "learning_rate": 0.002, "weight_decay": 1.0}

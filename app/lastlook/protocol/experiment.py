@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lastlook.protocol.fields import Strict, setting
 from lastlook.protocol.metrics import MetricName
-from lastlook.protocol.task import Kind, MoleculeFeatures, SplitMethod, Task
+from lastlook.protocol.task import Kind, MoleculeFeatures, SplitMethod, Task, Ungrouped
 
 MAX_FOLDS = 20
 MAX_REPEATS = 10
@@ -23,6 +23,12 @@ class SplitSpec(Strict):
     )
     column: str | None = setting(
         None, "Split column", "The column that holds the group, time, SMILES or set of each row."
+    )
+    ungrouped: Ungrouped | None = setting(
+        None,
+        "Rows without a group",
+        "They belong to the group `above`, are `unused`, are `apart` as a group each, or `together` as one. "
+        "It is asked if there are many; a few stay together.",
     )
     validation_share: float = setting(
         0.2, "Validation share", "The share of rows that choose between models.", expert=True, gt=0, lt=1
@@ -55,7 +61,7 @@ class ExperimentSpec(Strict):
         None, "Selection metric", "Ranks runs on the validation rows. Log loss or RMSE by default."
     )
     split: SplitSpec | None = setting(
-        None, "Split", "By default, the split that these rows had before, or else a random one."
+        None, "Split", "What it leaves out is as these rows had it before, or else as the table calls for."
     )
     folds: int = setting(
         1,

@@ -1,7 +1,8 @@
 """Numbers and names in sentences."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from itertools import chain, count
 from typing import Any
 
 from lastlook.protocol.intervals import Estimate
@@ -38,3 +39,9 @@ def show_value(value: Any) -> str:
     if isinstance(value, list):
         return " × ".join(map(str, value)) or "none"
     return "off" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def numbered(name: str, taken: Container[str]) -> str:
+    """The name itself if it is free, or else such as "Trial 2"."""
+    candidates = chain([name], (f"{name[:190]} {number}" for number in count(2)))
+    return next(each for each in candidates if each not in taken)

@@ -40,25 +40,42 @@ class Reuse(BaseModel):
     name: str
     developed: int
     opened: int
+    uncertain: int = 0
 
 
 class Freshness(BaseModel):
-    """Of `rows` test rows, how many helped to develop a model, and how many were opened before."""
+    """Of `rows` test rows, how many helped to develop a model, and how many were opened before.
+
+    The `uncertain` ones could not be told from used rows. `declared_unlike` names the tables of which that
+    was so until the user said that their rows are others.
+    """
 
     rows: int
     developed: int
     opened: int
+    uncertain: int = 0
     others: list[Reuse]
+    declared_unlike: list[str] = []
 
     @property
     def fresh(self) -> bool:
         return not self.others
 
     def describe(self) -> str:
+        return self._uses() + "".join(
+            f" The table resembles “{name}”, and the user declared that their rows differ."
+            for name in self.declared_unlike
+        )
+
+    def _uses(self) -> str:
         if self.fresh:
             return f"None of the {self.rows:,} test rows was used before in this workspace."
-        uses = [(self.developed, "used to develop a model"), (self.opened, "opened before")]
-        counts = " and ".join(f"{count:,} were {use}" for count, use in uses if count)
+        uses = [
+            (self.developed, "were used to develop a model"),
+            (self.opened, "were opened before"),
+            (self.uncertain, "cannot be told from rows that were used"),
+        ]
+        counts = " and ".join(f"{count:,} {use}" for count, use in uses if count)
         names = ", ".join(f"“{other.name}”" for other in self.others[:3])
         more = f" and {len(self.others) - 3} more" if len(self.others) > 3 else ""
         return f"Of the {self.rows:,} test rows, {counts}, in {names}{more}."

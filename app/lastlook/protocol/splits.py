@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.task import Array
 
@@ -48,7 +47,15 @@ def divide(
         return cut_in_order(units, shares)
     if len(units) >= len(shares) and np.bincount(units).max() == 1:
         return _deal_rows(len(units), strata, shares, split.seed)
-    return deal_units(units, strata, shares, np.random.RandomState(split.seed))
+    if len(shares) == 2:
+        return deal_units(units, strata, shares, np.random.RandomState(split.seed))
+    # The test rows are dealt beside the usual validation share, so that another cannot move them.
+    usual = 0.75 * (1 - shares[TEST]), 0.25 * (1 - shares[TEST]), shares[TEST]
+    parts = deal_units(units, strata, np.round(usual, 12).tolist(), np.random.RandomState(split.seed))
+    if not np.allclose(usual, shares):
+        rest = development(parts)
+        parts[rest] = divide(split, rest, units, strata, shares[:2])
+    return parts
 
 
 def cut_in_order(units: Array, shares: Sequence[float]) -> Array:
@@ -95,80 +102,6 @@ def deal_units(
 
     _fill_empty_parts(parts, sizes, len(shares))
     return parts[units]
-
-
-def extend(split: SplitSpec, earlier: Array, units: Array, strata: Array | None) -> Array:
-    """Old rows keep their sets. A new row joins its unit's old set, or else is split by the method.
-
-    The method's own split stands where it moves no old row, and where too few are left to fill every set.
-    """
-    own = divide(split, np.arange(len(units)), units, strata, shares_of(split))
-    if ((earlier == NEW) | (earlier == own)).all():
-        return own
-    sets = inherit(earlier, units)
-    free = np.flatnonzero(sets == NEW)
-    if split.in_order:
-        sets[free] = _set_reached(earlier, units)[free]
-    else:
-        sets[free] = divide(split, free, units, strata, shares_of(split))
-        # With fewer features, old rows of different sets can turn out to be repeats. The guarded one stays.
-        sets[sets < _most_guarded(sets, units)] = UNUSED
-    return sets if np.isin((TRAIN, VALIDATION, TEST), sets).all() else own
-
-
-def renew_test(split: SplitSpec, earlier: Array, units: Array, strata: Array | None) -> Array:
-    """Retires the old test rows and draws the test set from units that have no old row."""
-    sets = inherit(earlier, units)
-    sets[sets == TEST] = UNUSED
-    eligible = ~np.isin(units, units[earlier != NEW])
-    if split.in_order:
-        eligible &= units > units[development(sets)].max(initial=-1)
-    free = np.flatnonzero(eligible)
-
-    wanted = max(MIN_FRESH_ROWS, split.test_share * np.count_nonzero(sets != UNUSED))
-    if wanted < len(free):
-        free = free[divide(split, free, units, strata, (len(free) - wanted, wanted)) == 1]
-    sets[free] = TEST
-
-    rest = np.flatnonzero(sets == NEW)
-    if split.in_order:
-        sets[rest] = np.minimum(_set_reached(earlier, units)[rest], VALIDATION)
-    else:
-        sets[rest] = divide(split, rest, units, strata, shares_of(split)[:2])
-    check_fresh(int(eligible.sum()), split)
-    return sets
-
-
-def check_fresh(rows: int, split: SplitSpec) -> None:
-    if rows < MIN_FRESH_ROWS:
-        apart = "come after the old ones" if split.in_order else "share no group or repeat with an old one"
-        raise LastlookError(
-            f"A fresh test set needs {MIN_FRESH_ROWS} new rows that "
-            f"{'are marked as test' if split.method == 'column' else apart}, "
-            f"and this table has {rows}. Add more rows, or keep the old test set.",
-            field="fresh_test",
-        )
-
-
-def inherit(earlier: Array, units: Array) -> Array:
-    """`earlier`, with new rows given their unit's old set: the most guarded one, if it has several."""
-    return np.where(earlier == NEW, _most_guarded(earlier, units), earlier).astype(np.int8)
-
-
-def _most_guarded(sets: Array, units: Array) -> Array:
-    """For each row, the latest of training, validation and test that its unit has a row in, or NEW."""
-    placed = (sets != NEW) & (sets != UNUSED)
-    unit_sets = np.full(units.max(initial=0) + 1, NEW, np.int8)
-    np.maximum.at(unit_sets, units[placed], sets[placed].astype(np.int8))
-    return unit_sets[units]
-
-
-def _set_reached(earlier: Array, units: Array) -> Array:
-    """For each row, the latest set that the old rows up to its time have reached."""
-    order = np.argsort(units, kind="stable")
-    reached = np.empty(len(units), np.int8)
-    reached[order] = np.maximum.accumulate(np.where(earlier == UNUSED, NEW, earlier)[order]).clip(TRAIN)
-    return reached
 
 
 def _members(strata: Array, count: int) -> list[Array]:

@@ -14,6 +14,7 @@ Weights: TypeAlias = dict[str, Array]
 Task: TypeAlias = Literal["classification", "regression"]
 Kind: TypeAlias = Literal["number", "category", "date", "text", "smiles"]
 SplitMethod: TypeAlias = Literal["random", "ordered", "group", "time", "scaffold", "column"]
+Ungrouped: TypeAlias = Literal["above", "unused", "apart", "together"]
 MoleculeFeatures: TypeAlias = Literal["descriptors", "morgan"]
 Status: TypeAlias = Literal["queued", "running", "finished", "stopped", "failed"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")

@@ -8,9 +8,9 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from lastlook.actions.data import experiments
-from lastlook.actions.data.earlier_splits import row_fingerprints
+from lastlook.actions.data.earlier_splits import find_precedents
 from lastlook.actions.final import exports, unlocking
-from lastlook.actions.lookups import find_experiment, find_final
+from lastlook.actions.lookups import find_experiment
 from lastlook.actions.training import budgets, comparison, curves, ranking, searches
 from lastlook.export.bundle import Source
 from lastlook.families.registry import FAMILIES
@@ -19,9 +19,9 @@ from lastlook.protocol.task import Array
 from lastlook.report.methods import methods
 from lastlook.schemas.report import EarlyExport, RelatedExperiment, Report, ReportData, RunCurves, TriedRun
 from lastlook.schemas.responses import Attempt, ExperimentView, FinalView
-from lastlook.store import ledger
 from lastlook.store.columns import now
 from lastlook.store.files import Files
+from lastlook.store.ledger import ledger_of
 from lastlook.store.models import Experiment, Export, Fit, Run
 from lastlook.store.rows import load_split
 from lastlook.store.workspace import Workspace
@@ -96,7 +96,10 @@ def _runs(session: Session, experiment_id: int, history: list[Attempt]) -> list[
 
 
 def _related(session: Session, files: Files, experiment: Experiment, sets: Array) -> list[RelatedExperiment]:
-    found = ledger.precedents(session, files, row_fingerprints(files, experiment.dataset))
+    ledger = ledger_of(session, files, experiment)
+    found = find_precedents(
+        session, ledger, experiment.dataset, ledger.sharing(ledger.entries[experiment.id])
+    )
     return [
         RelatedExperiment(
             id=other.id,
@@ -105,13 +108,14 @@ def _related(session: Session, files: Files, experiment: Experiment, sets: Array
             created_at=other.created_at,
             earlier=other.id < experiment.id,
             deleted=other.deleted_at is not None,
-            opened=find_final(session, other.id) is not None,
+            abandoned=ledger.is_abandoned(each.entry),
+            opened=each.entry.opened,
             shared_rows=each.known_rows,
             same_set=int(np.count_nonzero(each.sets == sets)),
             fits_spent=budgets.fits_spent(session, other.id).total(),
         )
         for each in sorted(found, key=lambda each: each.experiment.id)
-        if (other := each.experiment).id != experiment.id
+        for other in [each.experiment]
     ]
 
 

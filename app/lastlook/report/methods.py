@@ -111,7 +111,9 @@ def _split(record: ReportData) -> Iterator[str]:
         parts = f"{_development_rows(experiment):,} development"
     yield f"They were split into {parts} and {rows['test']:,} test rows, {show_split(experiment)}."
     if kept := [
-        each.same_set for each in record.related if each.earlier and each.same_set == each.shared_rows
+        each.same_set
+        for each in record.related
+        if each.earlier and not each.abandoned and each.same_set == each.shared_rows
     ]:
         yield f"Of these rows, {max(kept):,} kept the sets that an earlier experiment had given them."
     if experiment.folds > 1:
@@ -216,7 +218,11 @@ def _test(record: ReportData, final: FinalView) -> Iterator[str]:
 def _disclosures(record: ReportData) -> Iterator[str]:
     if not record.experiment.test.fresh:
         yield f"The test set was not fresh. {record.experiment.test.message}"
-    if earlier := [other for other in record.related if other.earlier]:
+    elif record.experiment.test.declared_unlike:
+        yield record.experiment.test.message
+    if abandoned := sum(other.abandoned for other in record.related):
+        yield f"We abandoned {counted(abandoned, 'other split')} of these rows after only the baseline."
+    if earlier := [other for other in record.related if other.earlier and not other.abandoned]:
         fits = counted(sum(other.fits_spent for other in earlier), "further fit")
         yield f"Rows of this table were also used in {counted(len(earlier), 'earlier experiment')} ({fits})."
     if exports := record.exports_before_unlock:

@@ -54,6 +54,7 @@ class RelatedExperiment(View):
     created_at: datetime
     earlier: bool
     deleted: bool
+    abandoned: bool
     opened: bool
     shared_rows: int
     same_set: int

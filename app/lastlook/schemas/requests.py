@@ -36,13 +36,21 @@ Threshold: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 
 class ExperimentRequest(ExperimentSpec):
-    name: Name = setting(..., "Name", "You will type it to unlock the test set.")
+    name: Name = setting(
+        ..., "Name", "No other experiment may have it. You will type it to unlock the test set."
+    )
     dataset_id: Id = setting(..., "Dataset", "The uploaded table.")
     accept_reuse: bool = setting(
-        True,
-        "Accept used test rows",
-        "If false, a split whose test rows other experiments developed on is refused, with the counts.",
+        False,
+        "Accept reuse",
+        "Go on although its test rows were developed on, or another experiment's locked rows would be.",
         expert=True,
+    )
+
+
+class AnswerRequest(Strict):
+    same_rows: bool = setting(
+        ..., "Same rows", "Whether the table holds any rows of the one that it resembles."
     )
 
 

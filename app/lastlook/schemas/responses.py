@@ -48,27 +48,58 @@ class DatasetView(DatasetSummary):
 
 
 class EarlierUse(View):
-    """The experiment whose split a new one on this dataset gets by default."""
+    """The experiment whose split a new one on this dataset gets by default, and what that would give.
+
+    `new_rows` have a target and no earlier experiment. Of the `test_rows`, `new_test_rows` are such, and
+    `opened_rows` were opened. `fresh_test_rows` is the size of a fresh test set, or 0 if there can be none.
+    """
 
     experiment_id: int
     name: str
     split: SplitSpec
     known_rows: int
     new_rows: int
+    test_rows: int
+    new_test_rows: int
+    opened_rows: int
     opened: bool
+    fresh_test_rows: int
     fits_spent: int
 
 
+class DoubtView(View):
+    """`rows` of a dataset cannot be told from those of the files that it `resembles`.
+
+    `experiments` have used one side. Until `same_rows` is answered with false, the other is not fresh.
+    """
+
+    dataset_id: int
+    dataset_name: str
+    rows: int
+    resembles: list[str]
+    experiments: list[str]
+    same_rows: bool | None
+
+
+class ExperimentName(View):
+    id: int
+    name: str
+    deleted: bool
+
+
 class LockView(View):
-    """`developed` and `opened` count test rows that the experiments in `others` have used."""
+    """`developed`, `opened` and `uncertain` count test rows that those in `others` have used, or may have."""
 
     state: LockState
     fresh: bool
     rows: int
     developed: int
     opened: int
+    uncertain: int
     others: list[Reuse]
+    declared_unlike: list[str]
     message: str
+    replaced_by: ExperimentName | None
 
 
 class ExperimentSummary(View):
@@ -81,6 +112,7 @@ class ExperimentSummary(View):
     created_at: datetime
     runs: int
     state: LockState
+    fresh: bool
 
 
 class ExperimentView(View):
@@ -346,15 +378,19 @@ class FinalView(View):
 
 
 class LedgerEntry(View):
-    """An experiment as the workspace remembers it, deleted or not."""
+    """An experiment as the workspace remembers it, deleted or not. An `abandoned` one cost nothing."""
 
     experiment_id: int
     name: str
+    dataset_name: str
     target: str
     created_at: datetime
     deleted_at: datetime | None
+    abandoned: bool
     rows: dict[str, int]
     fits_spent: int
+    test: LockView
+    shares_rows_with: list[ExperimentName]
     final: FinalView | None
 
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from lastlook.errors import ConflictError
 from lastlook.store.files import sync
-from lastlook.store.models import Dataset, Experiment, Run
+from lastlook.store.models import KEEPS_SKETCH, Dataset, Experiment, Run
 from lastlook.store.workspace import BUSY_SECONDS, Workspace, plain_storage_errors
 
 
@@ -21,8 +21,9 @@ def stored_files(session: Session, *, deleted: bool = False) -> set[str]:
         select(Dataset.original_file, Dataset.table_file).where(dataset_is),
         select(Experiment.split_file, Experiment.folds_file).where(experiment_is),
         select(Run.folds_file).join(Run.experiment).where(experiment_is).distinct(),
+        select(Dataset.sketch_file).where(~KEEPS_SKETCH if deleted else KEEPS_SKETCH),
     ]
-    names = {name for query in queries for row in session.execute(query) for name in row}
+    names = {name for query in queries for row in session.execute(query) for name in row if name}
     ledger = select(Experiment.ledger_file).union(select(Dataset.fingerprints_file))
     return names if deleted else names | set(session.scalars(ledger))
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -84,8 +84,9 @@ class Files:
             )
         return path
 
-    def arrays(self, name: str) -> dict[str, Array]:
-        return safetensors.numpy.load_file(self.path(name))
+    def arrays(self, name: str, only: Iterable[str] | None = None) -> dict[str, Array]:
+        with safetensors.safe_open(self.path(name), "numpy") as file:
+            return {key: file.get_tensor(key) for key in only or file.keys()}
 
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)

@@ -1,109 +1,170 @@
-"""How the workspace's rows were used, by fingerprint. Every experiment is an entry, deleted or not."""
+"""How the workspace's rows were used. Every experiment is an entry, deleted or not."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property, reduce
+from operator import or_
 
 import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from lastlook.protocol.plan import Freshness, Reuse
-from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
+from lastlook.protocol.splits import TEST
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of
-from lastlook.store.models import Experiment, Final
+from lastlook.store.identities import identities_of, ids_in_doubt
+from lastlook.store.ledger_entries import DEVELOPMENT, EVERY_SET, as_bits, overlap, rows_of
+from lastlook.store.models import IS_OPENED, IS_PURSUED, Answer, Dataset, Experiment
 
 
-def save_entry(files: Files, fingerprints: Array, sets: Array) -> str:
-    """Rows marked NEW are left out of the entry."""
-    order = np.argsort(fingerprints)
-    order = order[sets[order] != NEW]
-    return files.put_arrays({"fingerprints": fingerprints[order], "sets": sets[order].astype(np.int8)})
+@dataclass(frozen=True, eq=False)
+class Entry:
+    id: int
+    name: str
+    dataset_id: int
+    file: str
+    test_rows: int
+    accept_reuse: bool
+    deleted: bool
+    opened: bool
+    pursued: bool
 
 
-def _look_up(files: Files, entry_file: str, fingerprints: Array) -> Array:
-    """Each fingerprint's set in an entry, or NEW. Much the fastest on ascending fingerprints."""
-    entry = files.arrays(entry_file)
-    places = np.searchsorted(entry["fingerprints"], fingerprints).clip(max=len(entry["sets"]) - 1)
-    return np.where(entry["fingerprints"][places] == fingerprints, entry["sets"][places], NEW).astype(np.int8)
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """A dataset whose rows could not be told from those of the `others`. `sides` has the ids of both."""
 
-
-@dataclass(frozen=True)
-class Precedent:
-    """An earlier experiment on some of the same rows, and the set that it gave to each row."""
-
-    experiment: Experiment
-    sets: Array
+    dataset: Dataset
+    others: list[Dataset]
+    sides: tuple[Array, Array]
+    answers: list[Answer]
 
     @property
-    def known_rows(self) -> int:
-        return int(np.count_nonzero(self.sets != NEW))
-
-    @property
-    def is_same_table(self) -> bool:
-        """Grown or cut, as opposed to another table that has a few rows in common."""
-        return 2 * self.known_rows >= min(len(self.sets), sum(self.experiment.rows.values()))
+    def same_rows(self) -> bool | None:
+        return self.answers[-1].same_rows if self.answers else None
 
 
-def precedents(session: Session, files: Files, fingerprints: Array) -> list[Precedent]:
-    """By the rows that they know; then living before deleted, other splits before random, old before new."""
-    order = np.argsort(fingerprints)
-    ascending, back = fingerprints[order], np.argsort(order)
-    by_content: dict[str, Array | None] = {}
-    found = []
-    for experiment in session.scalars(select(Experiment).order_by(Experiment.id)).all():
-        content = sha256_of(experiment.ledger_file)
-        if content not in by_content:
-            sets = _look_up(files, experiment.ledger_file, ascending)
-            by_content[content] = sets[back] if (sets != NEW).any() else None
-        if (known := by_content[content]) is not None:
-            found.append(Precedent(experiment, known))
-    return sorted(found, key=_precedence)
+class Ledger:
+    """The entries of one lineage of datasets, oldest first, as they stand now."""
 
+    def __init__(self, session: Session, files: Files, lineage: int) -> None:
+        self._session, self.files, self._lineage = session, files, lineage
+        query = (
+            select(Experiment.id, Experiment.name, Experiment.dataset_id, Experiment.ledger_file)
+            .add_columns(Experiment.rows["test"].as_integer(), Experiment.accept_reuse)
+            .add_columns(Experiment.deleted_at.is_not(None), IS_OPENED, IS_PURSUED)
+            .join(Experiment.dataset)
+            .where(Dataset.lineage == lineage)
+        )
+        self.entries = {row.id: Entry(*row) for row in session.execute(query.order_by(Experiment.id))}
+        self._suspected = cache(self._find_suspected)
 
-def _precedence(precedent: Precedent) -> tuple[int, bool, bool]:
-    experiment = precedent.experiment
-    return -precedent.known_rows, bool(experiment.deleted_at), experiment.schema.split.method == "random"
-
-
-@lru_cache(maxsize=8)
-def _test_fingerprints(files: Files, entry_file: str) -> Array:
-    entry = files.arrays(entry_file)
-    return entry["fingerprints"][entry["sets"] == TEST]
-
-
-@lru_cache(maxsize=16_384)
-def _uses(files: Files, entry_file: str, other_file: str) -> tuple[int, int]:
-    """Which of an entry's test rows another entry develops on, and which it tests on, a bit a row."""
-    sets = _look_up(files, other_file, _test_fingerprints(files, entry_file))
-    developed, tested = np.isin(sets, (TRAIN, VALIDATION)), sets == TEST
-    return int.from_bytes(np.packbits(developed)), int.from_bytes(np.packbits(tested))
-
-
-def freshness(session: Session, files: Files, entry_file: str, own_id: int) -> Freshness:
-    """What every other experiment, earlier or later, has done with an entry's test rows."""
-    unlocked = set(session.scalars(select(Final.experiment_id).where(Final.stage != "withdrawn")))
-    entries = select(Experiment.id, Experiment.name, Experiment.ledger_file).where(Experiment.id != own_id)
-    all_developed = all_opened = 0
-    others = []
-    for id, name, other_file in session.execute(entries.order_by(Experiment.id)).all():
-        developed, tested = _uses(files, entry_file, other_file)
-        opened = tested if id in unlocked else 0
-        if developed or opened:
-            all_developed |= developed
-            all_opened |= opened
-            others.append(
-                Reuse(experiment_id=id, name=name, developed=developed.bit_count(), opened=opened.bit_count())
+    @cached_property
+    def replacements(self) -> dict[Entry, Entry]:
+        """Experiments with nothing but their baseline, each with the later one that took its place."""
+        replaced: dict[Entry, Entry] = {}
+        # Most later ones have the same rows as each other, and one of those can stand for all.
+        later: dict[tuple[str, int], Entry] = {}
+        for entry in reversed(self.entries.values()):
+            if not entry.pursued and entry.deleted:
+                continue
+            rivals = (
+                () if entry.pursued else (each for each in later.values() if self._displaces(each, entry))
             )
-    return Freshness(
-        rows=len(_test_fingerprints(files, entry_file)),
-        developed=all_developed.bit_count(),
-        opened=all_opened.bit_count(),
-        others=others,
-    )
+            if successor := next(iter(rivals), None):
+                replaced[entry] = successor
+            else:
+                later[sha256_of(entry.file), entry.dataset_id] = entry
+        return replaced
+
+    def _displaces(self, later: Entry, entry: Entry) -> bool:
+        is_next_version = later.dataset_id != entry.dataset_id and self.would_spoil(later, entry)
+        return is_next_version or self.would_spoil(entry, later)
+
+    def is_abandoned(self, entry: Entry) -> bool:
+        """Such an experiment has cost its rows nothing."""
+        return not entry.pursued and (entry.deleted or entry in self.replacements)
+
+    @cached_property
+    def in_force(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if not self.is_abandoned(entry)]
+
+    def would_spoil(self, entry: Entry, other: Entry) -> bool:
+        """Whether training in one experiment uses, or may use, test rows of the other."""
+        return bool(overlap(self.files, other.file, entry.file).developed or self._uncertain(other, entry))
+
+    def is_guarded(self, entry: Entry, but_for: Entry | None = None) -> bool:
+        """Whether it has locked rows that are still worth something."""
+        if entry.deleted or entry.opened or self.is_abandoned(entry):
+            return False
+        return all(but_for and use.experiment_id == but_for.id for use in self.freshness(entry.id).others)
+
+    def sharing(self, entry: Entry) -> list[Entry]:
+        """The other experiments that have, or may have, any of its rows."""
+        return [
+            other
+            for other in self.entries.values()
+            if other is not entry
+            and (overlap(self.files, entry.file, other.file).shared or self._uncertain(entry, other))
+        ]
+
+    def freshness(self, id: int) -> Freshness:
+        """What all experiments have done with one's test rows. It may itself train on copies of them."""
+        entry, uses = self.entries[id], {}
+        for other in dict.fromkeys([*self.in_force, entry]):
+            _, developed, tested = overlap(self.files, entry.file, other.file)
+            opened = tested if other.opened and other is not entry else 0
+            uses[other] = developed, opened, self._uncertain(entry, other) & ~(developed | opened)
+        dismissed = [doubt for doubt in self.doubts if doubt.same_rows is False]
+        return Freshness(
+            rows=entry.test_rows,
+            **_counts(*(reduce(or_, bits) for bits in zip(*uses.values(), strict=True))),
+            others=[
+                Reuse(experiment_id=o.id, name=o.name, **_counts(*use)) for o, use in uses.items() if any(use)
+            ],
+            declared_unlike=[
+                doubt.others[0].name for doubt in dismissed if self._suspected(entry, (TEST,), doubt, 0)
+            ],
+        )
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        session, found = self._session, []
+        in_doubt = select(Dataset).where(Dataset.lineage == self._lineage, Dataset.resembles != [])
+        for dataset in session.scalars(in_doubt).all():
+            others = [session.get_one(Dataset, id) for id in dataset.resembles]
+            theirs = np.sort(np.concatenate([identities_of(self.files, other).ids for other in others]))
+            answers = session.scalars(select(Answer).filter_by(dataset_id=dataset.id).order_by(Answer.id))
+            found.append(Doubt(dataset, others, (ids_in_doubt(self.files, dataset), theirs), list(answers)))
+        return found
+
+    def users_of(self, doubt: Doubt, side: int) -> list[Entry]:
+        return [entry for entry in self.in_force if self._suspected(entry, EVERY_SET, doubt, side)]
+
+    def _uncertain(self, entry: Entry, other: Entry) -> int:
+        """The test rows of one that may be rows that the other has used, as bits."""
+        used, bits = EVERY_SET if other.opened else DEVELOPMENT, 0
+        for doubt in self.doubts if other is not entry else ():
+            for side in (0, 1) if doubt.same_rows is not False else ():
+                if self._suspected(other, used, doubt, 1 - side):
+                    bits |= self._suspected(entry, (TEST,), doubt, side)
+        return bits
+
+    def _find_suspected(self, entry: Entry, sets: tuple[int, ...], doubt: Doubt, side: int) -> int:
+        return as_bits(rows_of(self.files, entry.file, sets).rows_among(doubt.sides[side]))
 
 
-def sets_to_record(sets: Array, earlier: Array | None, *, fresh_test: bool) -> Array:
-    """Rows unused for want of a target stay free for other experiments; retired test rows stay retired."""
-    retired = np.isin(NEW if earlier is None else earlier, (UNUSED, TEST) if fresh_test else (UNUSED,))
-    return np.where((sets == UNUSED) & ~retired, NEW, sets)
+def _counts(developed: int, opened: int, uncertain: int) -> dict[str, int]:
+    return {
+        "developed": developed.bit_count(),
+        "opened": opened.bit_count(),
+        "uncertain": uncertain.bit_count(),
+    }
+
+
+def ledger_of(session: Session, files: Files, experiment: Experiment) -> Ledger:
+    return Ledger(session, files, experiment.dataset.lineage)
+
+
+def freshness(session: Session, files: Files, experiment: Experiment) -> Freshness:
+    return ledger_of(session, files, experiment).freshness(experiment.id)

@@ -4,7 +4,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import JSON, ForeignKey, Index, String, UniqueConstraint, text
+from sqlalchemy import JSON, ForeignKey, Index, String, UniqueConstraint, exists, or_, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from lastlook.families.family import Family
@@ -48,7 +48,21 @@ class Dataset(Entity):
     original_file: Mapped[str]
     table_file: Mapped[str]
     fingerprints_file: Mapped[str]
+    sketch_file: Mapped[str | None]
+    # Datasets that share rows, or may, have the same number. Others need never be compared.
+    lineage: Mapped[int] = mapped_column(server_default="0")
+    # The earlier datasets that it is much like, although their rows could not be linked.
+    resembles: Mapped[list[int]] = mapped_column(JSON, server_default="[]")
     deleted_at: Mapped[datetime | None] = mapped_column(Moment)
+
+
+class Answer(Entity):
+    """Whether a dataset holds the rows of those that it resembles. Its newest answer is in force."""
+
+    __tablename__ = "answers"
+
+    dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id"))
+    same_rows: Mapped[bool]
 
 
 class Experiment(Entity):
@@ -66,6 +80,7 @@ class Experiment(Entity):
     split_file: Mapped[str]
     folds_file: Mapped[str]
     ledger_file: Mapped[str]
+    accept_reuse: Mapped[bool] = mapped_column(server_default="1")
     deleted_at: Mapped[datetime | None] = mapped_column(Moment)
 
     dataset: Mapped[Dataset] = relationship()
@@ -256,3 +271,17 @@ class Export(Entity):
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
     format: Mapped[str]
     before_unlock: Mapped[bool]
+
+
+IS_STANDING = Final.stage != "withdrawn"
+IS_OPENED = exists().where(Final.experiment_id == Experiment.id, IS_STANDING)
+# Anything more than the automatic baseline.
+IS_PURSUED = or_(
+    exists().where(Run.experiment_id == Experiment.id, Run.role == "candidate"),
+    exists().where(Export.experiment_id == Experiment.id),
+    IS_OPENED,
+)
+# A deleted dataset's sketch stays only for as long as there is a use of its rows to remember.
+KEEPS_SKETCH = or_(
+    Dataset.deleted_at.is_(None), exists().where(Experiment.dataset_id == Dataset.id, IS_PURSUED)
+)

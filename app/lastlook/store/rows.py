@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from safetensors import safe_open
 
 from lastlook.protocol.splits import TRAIN, VALIDATION
 from lastlook.protocol.task import Array
@@ -57,10 +56,9 @@ def save_folds(files: Files, folds: Sequence[FoldRows]) -> str:
 
 
 def load_fold(files: Files, name: str, number: int) -> FoldRows:
-    with safe_open(files.path(name), "numpy") as file:
-        return FoldRows(
-            *(file.get_tensor(f"{number}.{part}") for part in ("train", "validation", "held_out"))
-        )
+    return FoldRows(
+        *files.arrays(name, [f"{number}.{part}" for part in ("train", "validation", "held_out")]).values()
+    )
 
 
 def read_development_rows(

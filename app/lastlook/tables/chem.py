@@ -22,25 +22,60 @@ DESCRIPTORS = (
     *("Kappa1", "Kappa2", "fr_halogen", "fr_COO", "fr_Al_OH", "fr_Ar_OH", "fr_C_O", "fr_amide"),
     *("fr_ester", "fr_ether", "fr_NH0", "fr_NH1", "fr_NH2", "fr_Ar_N", "fr_nitro", "fr_sulfonamd"),
 )
+# Those that RDKit's lists lack, and that would outweigh a small base and lend it their scaffold.
+RING_COUNTER_IONS = (
+    "OS(=O)(=O)c1ccccc1 besylate",
+    "OC(=O)c1ccccc1 benzoate",
+    "OC(=O)c1ccccc1O salicylate",
+    "OS(=O)(=O)c1ccc2ccccc2c1 napsylate",
+    "OC(=O)c1ccc2ccccc2c1O xinafoate",
+    "OS(=O)(=O)CC12CCC(CC1=O)C2(C)C camsylate",
+    "OC(=O)c1cc2ccccc2c(Cc2c(O)c(C(=O)O)cc3ccccc23)c1O pamoate",
+)
 
 
 def feature_names(molecules: MoleculeFeatures) -> list[str]:
     return list(DESCRIPTORS) if molecules == "descriptors" else [f"bit {i}" for i in range(MORGAN_BITS)]
 
 
-def canonical(smiles: pl.Series) -> pl.Series:
-    """One spelling for each molecule; null where the SMILES cannot be read."""
-    return _spell(smiles, _rdkit().MolToSmiles)
+def parents(smiles: pl.Series) -> pl.Series:
+    """One spelling for a molecule and all its salts; null where the SMILES cannot be read."""
+    chem, parent = _rdkit(), _parent_finder()
+    return _spell(smiles, lambda molecule: chem.MolToSmiles(parent(molecule)))
 
 
 def scaffolds(smiles: pl.Series) -> pl.Series:
-    """Bemis-Murcko scaffolds: empty for a molecule without rings, null where the SMILES cannot be read."""
-    chem = _rdkit()
+    """The parents' Bemis-Murcko scaffolds: empty without a ring, null where the SMILES cannot be read."""
+    chem, parent = _rdkit(), _parent_finder()
     from rdkit.Chem.Scaffolds.MurckoScaffold import GetScaffoldForMol
 
     return _spell(
-        smiles, lambda molecule: chem.MolToSmiles(GetScaffoldForMol(molecule), isomericSmiles=False)
+        smiles, lambda each: chem.MolToSmiles(GetScaffoldForMol(parent(each)), isomericSmiles=False)
     )
+
+
+def _parent_finder() -> Callable[[Any], Any]:
+    """The neutral parent is the largest part that is no known counter-ion or solvent, without its charges."""
+    from rdkit.Chem import GetMolFrags, SanitizeMol
+    from rdkit.Chem.MolStandardize.rdMolStandardize import FragmentRemover, LargestFragmentChooser, Uncharger
+    from rdkit.Chem.SaltRemover import SaltRemover
+
+    solvents, salts, uncharger = FragmentRemover(), SaltRemover(), Uncharger(force=True)
+    ring_salts, largest = (
+        SaltRemover(defnData="\n".join(RING_COUNTER_IONS)),
+        LargestFragmentChooser(preferOrganic=True),
+    )
+
+    def parent(molecule: Any) -> Any:
+        molecule = uncharger.uncharge(molecule)
+        if len(GetMolFrags(molecule)) > 1:
+            molecule = solvents.remove(molecule)
+            for remover in (salts, ring_salts):
+                molecule = remover.StripMol(molecule, dontRemoveEverything=True)
+            SanitizeMol(molecule := largest.choose(molecule))
+        return molecule
+
+    return parent
 
 
 def molecule_features(smiles: pl.Series, molecules: MoleculeFeatures) -> list[pl.Series]:

@@ -60,6 +60,9 @@ SAMPLES = {
         run={
             "model": "mlp",
             "hidden": [16],
+            "activation": "relu",
+            "averaging": 0.0,
+            "bins": 0,
             "dropout": 0.1,
             "optimizer": "adamw",
             "learning_rate": 0.003,
@@ -97,6 +100,9 @@ SAMPLES = {
         run={
             "model": "mlp",
             "hidden": [3, 5],
+            "activation": "relu",
+            "averaging": 0.0,
+            "bins": 0,
             "dropout": 0.0,
             "optimizer": "rmsprop",
             "learning_rate": 0.01,

@@ -24,7 +24,7 @@ export function valueOf(control) {
 /** A dot in a name nests the value. Names that start with an underscore only steer the form. */
 export function valuesOf(form) {
   const values = {};
-  for (const control of form.querySelectorAll("[name]:enabled:not([name^='_'])")) {
+  for (const control of form.querySelectorAll("[name]:enabled:not([name^='_'], [type=radio]:not(:checked))")) {
     const path = control.name.split(".");
     const name = path.pop();
     const holder = path.reduce((outer, key) => (outer[key] ??= {}), values);

@@ -4,17 +4,16 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from threading import BoundedSemaphore
+from threading import BoundedSemaphore, Lock
 from typing import BinaryIO
 
 import polars as pl
 from sqlalchemy import select
 
-from lastlook.actions.data.linking import identify
+from lastlook.actions.data import linking
 from lastlook.actions.lookups import find_dataset
-from lastlook.protocol.task import Kind
 from lastlook.schemas.responses import DatasetSummary, DatasetView
-from lastlook.store.files import file_hash, sha256_of
+from lastlook.store.files import sha256_of
 from lastlook.store.models import Dataset
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.read.options import ReadOptions
@@ -22,6 +21,7 @@ from lastlook.tables.read.reader import read_table
 
 # Whole tables are held in memory, so only so many requests work on one at a time.
 TABLE_WORK = BoundedSemaphore(2)
+_LINKING = Lock()
 
 
 @contextmanager
@@ -40,7 +40,6 @@ def upload(
     files = workspace.files
     with received(workspace, content) as path:
         table = read_table(path, options)
-        prints = identify(workspace, table, file_hash(path))
         dataset = Dataset(
             name=PureWindowsPath(name).name[:200] or "table",
             sample=sample,
@@ -48,11 +47,14 @@ def upload(
             columns=[column.model_dump(mode="json") for column in table.columns],
             reading=table.reading.model_dump(mode="json"),
             table_file=files.put(lambda target: _write_table(table.frame, target)),
-            fingerprints_file=files.put_arrays(prints),
             original_file=files.adopt(path),
         )
-    with workspace.write() as session:
-        session.add(dataset)
+        # Of two uploads at once, the second must see the first.
+        with _LINKING:
+            lineages = linking.identify(workspace, table, dataset)
+            with workspace.write() as session:
+                linking.join_lineages(session, dataset, lineages)
+                session.add(dataset)
     return _view(dataset)
 
 
@@ -84,10 +86,6 @@ def list_all(workspace: Workspace) -> list[DatasetSummary]:
         return [
             DatasetSummary.model_validate(row) for row in session.execute(query.filter_by(deleted_at=None))
         ]
-
-
-def column_kinds(dataset: Dataset) -> dict[str, Kind]:
-    return {column["name"]: column["kind"] for column in dataset.columns}
 
 
 @contextmanager

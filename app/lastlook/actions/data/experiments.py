@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from lastlook.actions.data import datasets, earlier_splits
+from lastlook.actions import consent
+from lastlook.actions.data import datasets, reuse
+from lastlook.actions.data.earlier_splits import Inheritance, sets_to_record
+from lastlook.actions.data.locks import lock_view
 from lastlook.actions.lookups import (
-    IS_STANDING,
-    IS_VISIBLE,
+    column_kinds,
     find_baseline,
     find_dataset,
     find_experiment,
-    find_final,
     fold_count,
-    lock_state,
     shape_of,
 )
 from lastlook.actions.training import budgets, launching
@@ -28,19 +28,23 @@ from lastlook.families.candidates import Candidate
 from lastlook.families.registry import BASELINE_FAMILY
 from lastlook.protocol.experiment import ExperimentSpec, Schema
 from lastlook.protocol.folds import Fold
+from lastlook.protocol.formatting import numbered
 from lastlook.protocol.measures import constant_prediction
 from lastlook.protocol.metrics import score
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.splits import TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.schemas.requests import ExperimentRequest
-from lastlook.schemas.responses import ExperimentSummary, ExperimentView, FoldView, LockView, SplitView
-from lastlook.store import ledger
-from lastlook.store.models import Dataset, Experiment, Final, Run
+from lastlook.schemas.responses import ExperimentView, FoldView, SplitView
+from lastlook.store.identities import identities_of
+from lastlook.store.ledger import ledger_of
+from lastlook.store.ledger_entries import save_entry
+from lastlook.store.models import Dataset, Experiment
 from lastlook.store.rows import NO_ROWS, FoldRows, Split, load_fold, load_split, save_folds, save_split
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.design.designer import design_experiment
 from lastlook.tables.design.features import feature_frame, targets
-from lastlook.tables.design.suggestions import Suggestions, suggest
+from lastlook.tables.design.roles import TypedColumns
+from lastlook.tables.design.suggestions import Suggestions, proposed_split, suggest
 
 SETS = {"train": TRAIN, "validation": VALIDATION, "test": TEST, "unused": UNUSED}
 WIDTH_SAMPLE_ROWS = 200
@@ -48,19 +52,21 @@ WIDTH_SAMPLE_ROWS = 200
 
 def suggestions(workspace: Workspace, dataset: Dataset, target: str | None) -> Suggestions:
     with datasets.whole_table(workspace, dataset) as frame:
-        return suggest(frame, datasets.column_kinds(dataset), target)
+        return suggest(frame, column_kinds(dataset), target)
 
 
-def create(workspace: Workspace, request: ExperimentRequest) -> ExperimentView:
+def create(workspace: Workspace, request: ExperimentRequest, *, number_name: bool = False) -> ExperimentView:
+    """With `number_name`, a name that is taken gets a number instead of a refusal."""
     with plain_storage_errors():
-        experiment = _draw_up(workspace, request)
+        experiment, inherited = _draw_up(workspace, request)
     try:
         with workspace.write() as session:
             find_dataset(session, request.dataset_id)
+            experiment.name = _name(session, request.name, number_name)
             session.add(experiment)
             session.flush()
             if not request.accept_reuse:
-                _refuse_reuse(session, workspace, experiment)
+                consent.refuse_reuse(session, workspace.files, experiment, chose_split=inherited.departs)
             budgets.declare(session, experiment)
             baseline = Candidate(BASELINE_FAMILY.resolve({}, shape_of(experiment)), [0], "Baseline")
             launching.launch(session, workspace, experiment, [baseline], role="baseline")
@@ -71,19 +77,37 @@ def create(workspace: Workspace, request: ExperimentRequest) -> ExperimentView:
     return get(workspace, experiment.id)
 
 
-def _draw_up(workspace: Workspace, request: ExperimentRequest) -> Experiment:
-    files = workspace.files
+def unused_name(workspace: Workspace, wanted: str) -> str:
     with workspace.read() as session:
-        dataset = find_dataset(session, request.dataset_id)
-        split, earlier = earlier_splits.inherit(session, files, dataset, request)
+        return _name(session, wanted, may_number=True)
+
+
+def _name(session: Session, wanted: str, may_number: bool) -> str:
+    name = numbered(wanted, set(session.scalars(select(Experiment.name).filter_by(deleted_at=None))))
+    if name != wanted and not may_number:
+        raise ConflictError(
+            f"There is an experiment named “{wanted}” already, and a name is what confirms the unlock. "
+            f"Choose another, such as “{name}”.",
+            "name",
+        )
+    return name
+
+
+def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experiment, Inheritance]:
+    files, past = workspace.files, reuse.history(workspace, request.dataset_id)
+    dataset, kinds = past.dataset, column_kinds(past.dataset)
     with datasets.whole_table(workspace, dataset) as frame:
-        spec = request.model_copy(update={"split": split})
-        design = design_experiment(frame, datasets.column_kinds(dataset), spec, earlier)
+        inherited = past.inherit(
+            request,
+            lambda: proposed_split(TypedColumns(frame, kinds), request.target)[0],
+            request.accept_reuse,
+        )
+        spec = request.model_copy(update={"split": inherited.split})
+        design = design_experiment(frame, kinds, spec, inherited.sets)
         folds = design.folds
         width, floor = _width(frame, design.schema, folds[0]), _floor(frame, design.schema, folds)
-    recorded = ledger.sets_to_record(design.sets, earlier, fresh_test=request.fresh_test)
-    return Experiment(
-        name=request.name,
+    recorded = sets_to_record(design.sets, inherited, fresh_test=request.fresh_test)
+    experiment = Experiment(
         dataset_id=dataset.id,
         schema=design.schema,
         findings=design.findings,
@@ -92,18 +116,10 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> Experiment:
         floor=floor,
         split_file=save_split(files, Split(design.sets, design.units, design.strata)),
         folds_file=save_folds(files, [FoldRows(fold.train, fold.validation, NO_ROWS) for fold in folds]),
-        ledger_file=ledger.save_entry(files, earlier_splits.row_fingerprints(files, dataset), recorded),
+        ledger_file=save_entry(files, identities_of(files, dataset), recorded),
+        accept_reuse=request.accept_reuse,
     )
-
-
-def _refuse_reuse(session: Session, workspace: Workspace, experiment: Experiment) -> None:
-    freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
-    if freshness.developed:
-        raise ConflictError(
-            f"{freshness.describe()} The result would be marked as not fresh. "
-            "Keep the split that these rows first had, or accept the reuse.",
-            "accept_reuse",
-        )
+    return experiment, inherited
 
 
 def _width(frame: pl.DataFrame, schema: Schema, fold: Fold) -> int:
@@ -143,23 +159,8 @@ def get(workspace: Workspace, experiment_id: int) -> ExperimentView:
             findings=experiment.findings,
             floor=experiment.floor,
             baseline_id=find_baseline(session, experiment.id).id,
-            test=_lock(session, workspace, experiment),
+            test=lock_view(session, ledger_of(session, workspace.files, experiment), experiment.id),
         )
-
-
-def _lock(session: Session, workspace: Workspace, experiment: Experiment) -> LockView:
-    """What others do with the rows after the unlock cannot touch the result, so freshness ends there."""
-    final = find_final(session, experiment.id)
-    if final:
-        freshness = final.freshness
-    else:
-        freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
-    return LockView(
-        **freshness.model_dump(),
-        state=lock_state(final.stage if final else None),
-        fresh=freshness.fresh,
-        message=freshness.describe(),
-    )
 
 
 def as_request(workspace: Workspace, experiment_id: int, without: Collection[str] = ()) -> dict[str, Any]:
@@ -172,30 +173,6 @@ def as_request(workspace: Workspace, experiment_id: int, without: Collection[str
         "include": features,
         "exclude": [name for name in columns if name not in used],
     }
-
-
-def list_all(workspace: Workspace) -> list[ExperimentSummary]:
-    runs = select(func.count()).where(Run.experiment_id == Experiment.id, IS_VISIBLE).scalar_subquery()
-    stage = select(Final.stage).where(Final.experiment_id == Experiment.id, IS_STANDING).scalar_subquery()
-    query = select(Experiment, Dataset.name, runs, stage).join(Experiment.dataset)
-    with workspace.read() as session:
-        rows = session.execute(
-            query.where(Experiment.deleted_at.is_(None)).order_by(Experiment.id.desc())
-        ).all()
-    return [
-        ExperimentSummary(
-            id=experiment.id,
-            name=experiment.name,
-            dataset_id=experiment.dataset_id,
-            dataset_name=dataset_name,
-            target=experiment.schema.target,
-            task=experiment.schema.task,
-            created_at=experiment.created_at,
-            runs=run_count,
-            state=lock_state(its_stage),
-        )
-        for experiment, dataset_name, run_count, its_stage in rows
-    ]
 
 
 def split(workspace: Workspace, experiment_id: int) -> SplitView:

@@ -1,82 +1,133 @@
-"""Gives an upload's rows the fingerprints that the ledger knows them by."""
+"""Gives an upload's rows the ids that the ledger knows them by."""
 
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
-from sqlalchemy import select
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
 
+from lastlook.actions.lookups import column_kinds
+from lastlook.errors import LastlookError
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of
-from lastlook.store.models import Dataset
+from lastlook.store.identities import Identities, identities_of
+from lastlook.store.models import KEEPS_SKETCH, Dataset
 from lastlook.store.table_file import scan_columns
-from lastlook.store.workspace import Workspace
+from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.identity.fingerprints import fingerprints
 from lastlook.tables.identity.hashing import positions
-from lastlook.tables.identity.linkage import earlier_rows
+from lastlook.tables.identity.linkage import link
+from lastlook.tables.identity.sketch import SUMMARY, Sketch
 from lastlook.tables.read.reader import Table
 
-# Comparing two tables means reading the older one, so an upload is compared with the latest few only.
-MOST_RELATIVES = 12
-MOST_RELATIVE_ROWS = 3_000_000
-MOST_COMPARED_CELLS = 20_000_000
+# Unchanged rows are looked for in every dataset. Record linkage takes longer, and tries the likeliest.
+MOST_COMPARED = 12
+MOST_COMPARED_ROWS = 4_000_000
 
 
-def identify(workspace: Workspace, table: Table, sha256: str) -> dict[str, Array]:
-    """`own` comes from a row's values. `fingerprints` is the same, unless an earlier dataset had the row."""
-    files, own = workspace.files, fingerprints(table.frame)
+@dataclass
+class Links:
+    """What is known so far of a table's rows."""
+
+    is_linked: Array
+    pairs: list[tuple[Array, Array]] = field(default_factory=list)
+    lineages: set[int] = field(default_factory=set)
+    resembles: list[Dataset] = field(default_factory=list)
+    # The ids of datasets in which no further row is to be found.
+    settled: list[Array] = field(default_factory=list)
+
+    def add(
+        self, dataset: Dataset, identities: Identities, rows: Array, old_rows: Array, *, settles: bool
+    ) -> None:
+        if len(rows):
+            self.pairs.append(identities.passed_to(rows, old_rows))
+            self.is_linked[rows] = True
+            self.lineages.add(dataset.lineage)
+            self.settled += [identities.ids] * settles
+
+    def has_settled(self, identities: Identities) -> bool:
+        return any(len(identities.rows_among(ids)) == len(identities.rows) for ids in self.settled)
+
+
+def identify(workspace: Workspace, table: Table, dataset: Dataset) -> set[int]:
+    """Stores a new dataset's ids and sketch. Returns the lineages that it joins."""
+    files, (own, originals) = workspace.files, fingerprints(table.frame)
+    sketch, links = Sketch.of(table.frame, table.reading.kinds), Links(np.zeros(dataset.rows, bool))
     with workspace.read() as session:
-        datasets = session.scalars(select(Dataset).order_by(Dataset.id)).all()
-    relatives = _relatives(table, datasets)
-    inherited, seen = own.copy(), np.zeros(len(own), bool)
-    for dataset in datasets:
-        stored = files.arrays(dataset.fingerprints_file)
-        if _is_same_file(table, sha256, dataset):
-            rows = np.arange(len(own))
-        elif dataset in relatives or not np.array_equal(stored["own"], stored["fingerprints"]):
-            rows = positions(own, stored["own"])
-            if dataset in relatives and np.count_nonzero(rows >= 0) < min(len(own), dataset.rows):
-                rows = np.where(rows >= 0, rows, _compare(files, table, dataset))
-        else:
+        earlier = session.execute(select(Dataset, KEEPS_SKETCH).order_by(Dataset.id.desc())).all()
+    _link_unchanged(files, dataset, own, [other for other, _ in earlier], links)
+    _link_changed(files, sketch, [other for other, kept in earlier if kept and other.sketch_file], links)
+
+    # A copy is the row that it copies, and has no id of its own.
+    unlinked = np.setdiff1d(originals, originals[links.is_linked])
+    firsts = Identities.of(
+        [*((originals[rows], ids) for rows, ids in links.pairs), (unlinked, own[unlinked])]
+    )
+    copies = np.flatnonzero(originals != np.arange(dataset.rows))
+    identities = Identities.of([(firsts.rows, firsts.ids), firsts.passed_to(copies, originals[copies])])
+
+    resembles = links.resembles if len(unlinked) else []
+    in_doubt = np.sort(own[unlinked]) if resembles else own[:0]
+    dataset.resembles = [other.id for other in resembles]
+    dataset.fingerprints_file = files.put_arrays(identities.as_arrays() | {"own": own, "in_doubt": in_doubt})
+    dataset.sketch_file = files.put_arrays(sketch.as_arrays())
+    return links.lineages | {other.lineage for other in resembles}
+
+
+def join_lineages(session: Session, dataset: Dataset, lineages: set[int]) -> None:
+    dataset.lineage = min(lineages, default=(session.scalar(select(func.max(Dataset.lineage))) or 0) + 1)
+    session.execute(update(Dataset).where(Dataset.lineage.in_(lineages)).values(lineage=dataset.lineage))
+
+
+def _link_unchanged(files: Files, dataset: Dataset, own: Array, earlier: list[Dataset], links: Links) -> None:
+    order = np.argsort(own)
+    for other in {(sha256_of(each.fingerprints_file), _origin(each)): each for each in earlier}.values():
+        stored = files.arrays(other.fingerprints_file)
+        # A correction changes how cells are read, not which rows these are.
+        rows = (
+            np.arange(len(own))
+            if _origin(other) == _origin(dataset)
+            else positions(stored["own"], own, order)
+        )
+        if len(old_rows := np.flatnonzero(rows >= 0)):
+            settles = len(old_rows) == dataset.rows
+            links.add(other, Identities.stored(stored), rows[old_rows], old_rows, settles=settles)
+
+
+def _origin(dataset: Dataset) -> tuple[str, int, str | None]:
+    return sha256_of(dataset.original_file), dataset.rows, dataset.reading.get("options", {}).get("sheet")
+
+
+def _link_changed(files: Files, sketch: Sketch, earlier: list[Dataset], links: Links) -> None:
+    distinct = {sha256_of(str(each.sketch_file)): each for each in earlier}.values()
+    likeness = sketch.likeness([files.arrays(str(each.sketch_file), SUMMARY) for each in distinct])
+    compared = rows = 0
+    for _, other in sorted(zip(likeness, distinct, strict=True), key=lambda each: -each[0]):
+        if compared == MOST_COMPARED or rows >= MOST_COMPARED_ROWS:
+            break
+        if links.has_settled(identities := identities_of(files, other)):
             continue
-        first_seen = (rows >= 0) & ~seen
-        inherited[first_seen] = stored["fingerprints"][rows[first_seen]]
-        seen |= first_seen
-        if seen.all():
-            break
-    return {"own": own, "fingerprints": inherited}
+        found = link(load_sketch(files, other), sketch)
+        linked = np.flatnonzero(found.rows >= 0)
+        links.add(other, identities, linked, found.rows[linked], settles=not found.in_doubt)
+        links.resembles += [other] * found.in_doubt
+        compared, rows = compared + 1, rows + other.rows
 
 
-def _is_same_file(table: Table, sha256: str, dataset: Dataset) -> bool:
-    """A correction changes how cells are read, not which rows these are."""
-    sheet = dataset.reading.get("options", {}).get("sheet")
-    ours = (sha256, len(table.frame), table.reading.options.sheet)
-    return ours == (sha256_of(dataset.original_file), dataset.rows, sheet)
+def load_sketch(files: Files, dataset: Dataset) -> Sketch:
+    if dataset.sketch_file is None:
+        kinds = column_kinds(dataset)
+        return Sketch.of(scan_columns(files, dataset, list(kinds)).collect(), kinds)
+    return Sketch.from_arrays(files.arrays(dataset.sketch_file))
 
 
-def _shared_columns(table: Table, dataset: Dataset) -> list[str]:
-    """Those that tell rows apart best come first."""
-    theirs = {column["name"] for column in dataset.columns}
-    by_variety = sorted(table.columns, key=lambda column: -column.distinct)
-    return [column.name for column in by_variety if column.name in theirs]
-
-
-def _relatives(table: Table, datasets: Sequence[Dataset]) -> list[Dataset]:
-    """The latest datasets that have most of their column names in common with the table."""
-    relatives: dict[str, Dataset] = {}
-    for dataset in reversed(datasets):
-        shared = len(_shared_columns(table, dataset))
-        if shared >= 2 and 2 * shared > min(len(table.columns), len(dataset.columns)):
-            relatives.setdefault(sha256_of(dataset.fingerprints_file), dataset)
-        rows = sum(each.rows for each in relatives.values())
-        if len(relatives) == MOST_RELATIVES or rows >= MOST_RELATIVE_ROWS:
-            break
-    return list(relatives.values())
-
-
-def _compare(files: Files, table: Table, dataset: Dataset) -> Array | int:
-    most = max(8, MOST_COMPARED_CELLS // max(dataset.rows, len(table.frame)))
-    names = _shared_columns(table, dataset)[:most]
-    new = pl.DataFrame({name: table.frame.get_column(name) for name in names})
-    rows = earlier_rows(new, scan_columns(files, dataset, names).collect())
-    return -1 if rows is None else rows
+def add_missing_sketches(workspace: Workspace) -> None:
+    """For datasets of format 0001. One that is damaged, or finds the disk full, waits for the next start."""
+    with workspace.read() as session:
+        lacking = session.scalars(select(Dataset).filter_by(sketch_file=None, deleted_at=None)).all()
+    for dataset in lacking:
+        with suppress(LastlookError), plain_storage_errors():
+            name = workspace.files.put_arrays(load_sketch(workspace.files, dataset).as_arrays())
+            with workspace.write() as session:
+                session.get_one(Dataset, dataset.id).sketch_file = name

@@ -3,7 +3,7 @@
 from io import BytesIO
 
 from pydantic import TypeAdapter
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from lastlook.actions.data import datasets, experiments
 from lastlook.actions.training import runs
@@ -11,7 +11,7 @@ from lastlook.errors import NotFoundError
 from lastlook.families.registry import DEFAULT_FAMILY
 from lastlook.schemas.requests import ExperimentRequest, RunRequest
 from lastlook.schemas.responses import DatasetView, RunView, SampleView
-from lastlook.store.models import Dataset, Experiment
+from lastlook.store.models import Dataset
 from lastlook.store.workspace import Workspace
 from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.samples import SAMPLES
@@ -35,11 +35,8 @@ def load(workspace: Workspace, key: str) -> DatasetView:
 def start(workspace: Workspace, key: str) -> RunView:
     """The sample's own experiment, with its first run launched."""
     dataset, sample = load(workspace, key), SAMPLES[key]
-    with workspace.read() as session:
-        earlier = session.scalar(select(func.count()).join(Experiment.dataset).where(Dataset.sample == key))
-    name = f"{sample.title} {earlier + 1}" if earlier else sample.title
-    request = ExperimentRequest(name=name, dataset_id=dataset.id, **sample.experiment)
+    request = ExperimentRequest(name=sample.title, dataset_id=dataset.id, **sample.experiment)
     first_run = TypeAdapter[RunRequest](RunRequest).validate_python(
         {"model": DEFAULT_FAMILY.name} | sample.run
     )
-    return runs.launch(workspace, experiments.create(workspace, request).id, first_run)
+    return runs.launch(workspace, experiments.create(workspace, request, number_name=True).id, first_run)

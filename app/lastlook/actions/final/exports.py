@@ -7,6 +7,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from sqlalchemy.orm import Session
 
+from lastlook.actions import consent
 from lastlook.actions.data.datasets import TABLE_WORK
 from lastlook.actions.final.predictions import Selection
 from lastlook.actions.final.unlocking import find_scored_final
@@ -36,6 +37,7 @@ def export(workspace: Workspace, selection: Selection, format: Format, *, final:
     """`final` says that the selection is the final model, whose bundle also holds its test result."""
     with workspace.read() as session:
         experiment = find_experiment(session, selection.experiment.id)
+        consent.refuse_if_replaced(session, workspace.files, experiment)
         predictor = load_predictor(session, selection.shares)
         name = find_scored_run(session, selection.run_id).name
         stem = f"{experiment.name}-{'final' if final else name}"

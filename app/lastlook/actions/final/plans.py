@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
+from lastlook.actions import consent
 from lastlook.actions.lookups import find_baseline, find_experiment, find_scored_run, fold_count
 from lastlook.actions.training.runs import check_threshold
 from lastlook.errors import LastlookError
@@ -53,7 +54,7 @@ def _entrant(run: Run, seeds: SeedChoice, refit: bool, epochs: int | None) -> En
 
 
 def digest(plan: Plan, freshness: Freshness) -> str:
-    shown = f"{plan.model_dump_json()} {freshness.developed} {freshness.opened}"
+    shown = f"{plan.model_dump_json()} {freshness.developed} {freshness.opened} {freshness.uncertain}"
     return hashlib.sha256(shown.encode()).hexdigest()[:32]
 
 
@@ -61,7 +62,8 @@ def preview(workspace: Workspace, experiment_id: int, request: PlanRequest) -> P
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
         plan = draw_up(session, experiment, request)
-        freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
+        consent.refuse_if_replaced(session, workspace.files, experiment)
+        freshness = ledger.freshness(session, workspace.files, experiment)
         return PlanView(
             plan=plan,
             steps=steps(session, experiment, plan),

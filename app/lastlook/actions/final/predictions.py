@@ -8,10 +8,9 @@ from sqlalchemy.orm import Session
 
 from lastlook.actions.data.datasets import received
 from lastlook.actions.final.unlocking import find_scored_final
-from lastlook.actions.final.withholding import withheld_rows
+from lastlook.actions.final.withholding import holders
 from lastlook.actions.lookups import find_experiment, find_final, find_scored_run
 from lastlook.export.prediction_table import beside_identifiers, prediction_table
-from lastlook.protocol.task import Array
 from lastlook.schemas.requests import SeedChoice
 from lastlook.store import errands
 from lastlook.store.models import Dataset, Experiment
@@ -22,7 +21,7 @@ from lastlook.tables.design.features import select_features
 from lastlook.tables.read.options import Reading
 from lastlook.tables.read.reader import read_like
 
-LOCKED = "Withheld: a locked test row. Only the final plan's models predict those, after the unlock."
+LOCKED = "Withheld: a locked test row of “{}”. Only its final models predict that, after the unlock."
 
 
 @dataclass(frozen=True)
@@ -69,18 +68,13 @@ def _selection(
 def predict(workspace: Workspace, selection: Selection, content: BinaryIO) -> Predictions:
     experiment, schema = selection.experiment, selection.experiment.schema
     with received(workspace, content) as path:
-        upload = read_like(path, schema.features, Reading.model_validate(selection.dataset.reading)).frame
-        features = select_features(upload, schema)
-        withheld = withheld_rows(workspace, experiment.id, upload, scored=selection.scored)
+        upload = read_like(path, schema.features, Reading.model_validate(selection.dataset.reading))
+        features = select_features(upload.frame, schema)
+        held_by = holders(workspace, experiment.id, upload, scored=selection.scored)
     answer = errands.ask(workspace, "predict", experiment.id, selection.shares, features)
     table = prediction_table(schema, answer["prediction"].to_numpy(), selection.threshold)
-    if count := int(withheld.sum()):
-        table = _withhold(table, withheld)
-    return Predictions(to_csv(beside_identifiers(table, upload, schema)), upload.height, count)
-
-
-def _withhold(table: pl.DataFrame, rows: Array) -> pl.DataFrame:
-    hidden = pl.Series(rows)
-    return table.select(
-        pl.when(~hidden).then(pl.all()).name.keep(), withheld=pl.when(hidden).then(pl.lit(LOCKED))
-    )
+    if count := held_by.count():
+        table = table.select(
+            pl.when(held_by.is_null()).then(pl.all()).name.keep(), withheld=pl.format(LOCKED, held_by)
+        )
+    return Predictions(to_csv(beside_identifiers(table, upload.frame, schema)), table.height, count)

@@ -4,10 +4,10 @@ import polars as pl
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from lastlook.actions import consent
 from lastlook.actions.final import plans
 from lastlook.actions.lookups import find_experiment, find_final
 from lastlook.actions.training import launching
-from lastlook.actions.training.budgets import fits_spent
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
 from lastlook.export.prediction_table import in_user_terms, prediction_table
 from lastlook.families.candidates import Candidate
@@ -17,7 +17,7 @@ from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Plan
 from lastlook.protocol.task import Status
 from lastlook.schemas.requests import UnlockRequest
-from lastlook.schemas.responses import FinalView, LedgerEntry
+from lastlook.schemas.responses import FinalView
 from lastlook.store import ledger, queue
 from lastlook.store.files import unpack
 from lastlook.store.models import Experiment, Final, FinalPredictions, Fit, Job, Run
@@ -53,7 +53,8 @@ def _repeat(session: Session, experiment: Experiment, final: Final, request: Unl
 
 def _freeze(session: Session, workspace: Workspace, experiment: Experiment, request: UnlockRequest) -> None:
     plan = plans.draw_up(session, experiment, request)
-    freshness = ledger.freshness(session, workspace.files, experiment.ledger_file, experiment.id)
+    consent.refuse_if_replaced(session, workspace.files, experiment)
+    freshness = ledger.freshness(session, workspace.files, experiment)
     if request.digest not in (None, plans.digest(plan, freshness)):
         raise ConflictError(
             "The plan or the test rows' freshness has changed since it was shown. Read it again.", "digest"
@@ -92,7 +93,7 @@ def get(workspace: Workspace, experiment_id: int) -> FinalView:
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
         if final := find_final(session, experiment_id):
-            return _view(session, experiment, final)
+            return view(session, experiment, final)
     reason = withdrawal(workspace, experiment_id)
     raise NotFoundError(f"The test set is still locked. {reason or 'Choose a run and unlock it.'}")
 
@@ -106,7 +107,7 @@ def withdrawal(workspace: Workspace, experiment_id: int) -> str | None:
     return f"The last plan was withdrawn before any test row was read. {last.error}"
 
 
-def _view(session: Session, experiment: Experiment, final: Final) -> FinalView:
+def view(session: Session, experiment: Experiment, final: Final) -> FinalView:
     status: Status = "finished" if final.result else "failed" if final.error else "running"
     progress = None
     if final.plan.refit and final.stage == "preparing":
@@ -166,22 +167,3 @@ def predictions_csv(workspace: Workspace, experiment_id: int) -> bytes:
         baseline = prediction_table(schema, stored["baseline"], plan.threshold)
         table = table.hstack(baseline.rename(lambda name: f"baseline_{name}"))
     return to_csv(table)
-
-
-def ledger_entries(workspace: Workspace) -> list[LedgerEntry]:
-    with workspace.read() as session:
-        return [
-            LedgerEntry(
-                experiment_id=experiment.id,
-                name=experiment.name,
-                target=experiment.schema.target,
-                created_at=experiment.created_at,
-                deleted_at=experiment.deleted_at,
-                rows=experiment.rows,
-                fits_spent=fits_spent(session, experiment.id).total(),
-                final=_view(session, experiment, final)
-                if (final := find_final(session, experiment.id))
-                else None,
-            )
-            for experiment in session.scalars(select(Experiment).order_by(Experiment.id)).all()
-        ]

@@ -1,52 +1,64 @@
 """Finds locked rows in a prediction upload. The test rows are compared here, and never scored or shown."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
-from sqlalchemy.orm import Session
 
-from lastlook.actions.data.datasets import column_kinds
-from lastlook.actions.data.earlier_splits import row_fingerprints
-from lastlook.actions.lookups import find_experiment, find_final
+from lastlook.actions.data.linking import load_sketch
+from lastlook.actions.lookups import column_kinds, find_experiment
 from lastlook.protocol.splits import TEST
 from lastlook.protocol.task import Array
-from lastlook.store import ledger
 from lastlook.store.files import Files, sha256_of
-from lastlook.store.models import Experiment
+from lastlook.store.ledger import ledger_of
+from lastlook.store.ledger_entries import overlap
+from lastlook.store.models import Dataset, Experiment
 from lastlook.store.rows import load_split
 from lastlook.store.table_file import read_rows
 from lastlook.store.workspace import Workspace
-from lastlook.tables.identity.linkage import locked_rows
+from lastlook.tables.identity.equal_rows import locked_rows
+from lastlook.tables.identity.linkage import link
+from lastlook.tables.identity.sketch import Sketch
+from lastlook.tables.read.reader import Table
 
 
-def withheld_rows(workspace: Workspace, experiment_id: int, upload: pl.DataFrame, *, scored: bool) -> Array:
-    """The experiment's own test rows, unless the model was `scored` on them, and relatives' fresh ones."""
-    withheld = np.zeros(upload.height, bool)
+def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: bool) -> pl.Series:
+    """For each row, the name of an experiment that has it locked, or null.
+
+    That is the model's own experiment, unless it was `scored` there, or any other whose test set is fresh.
+    """
+    files = workspace.files
     with workspace.read() as session:
         own = find_experiment(session, experiment_id)
-        for experiment in [*([] if scored else [own]), *_fresh_relatives(session, workspace.files, own)]:
-            withheld |= _test_rows(workspace.files, experiment, upload, list(own.schema.features))
-    return withheld
+        ledger = ledger_of(session, files, own)
+        entry = ledger.entries[own.id]
+        # One with no test rows but the model's own would add nothing.
+        others = {
+            sha256_of(other.file): session.get_one(Experiment, other.id)
+            for other in reversed(ledger.sharing(entry))
+            if overlap(files, other.file, entry.file).tested.bit_count() < other.test_rows
+            and ledger.is_guarded(other)
+        }
+        guarded = [(each, each.dataset) for each in [*others.values(), *[own] * (not scored)]]
+
+    sketch = cache(lambda: Sketch.of(upload.frame, upload.reading.kinds))
+
+    @cache
+    def linked(dataset: Dataset) -> Array:
+        return link(load_sketch(files, dataset), sketch()).rows
+
+    names = pl.Series([None] * upload.frame.height, dtype=pl.String)
+    for experiment, dataset in guarded:
+        is_locked = np.append(load_split(files, experiment).sets == TEST, False)[linked(dataset)]
+        if own.schema.features.keys() <= column_kinds(dataset).keys():
+            is_locked |= _equal_to_test_rows(files, experiment, upload.frame, list(own.schema.features))
+        names.scatter(np.flatnonzero(is_locked), experiment.name)
+    return names
 
 
-def _fresh_relatives(session: Session, files: Files, own: Experiment) -> list[Experiment]:
-    """Experiments on another version of the table, whose test rows no model has met."""
-    others = {
-        sha256_of(each.experiment.ledger_file): each.experiment
-        for each in ledger.precedents(session, files, row_fingerprints(files, own.dataset))
-        if each.experiment.dataset_id != own.dataset_id
-        and sha256_of(each.experiment.ledger_file) != sha256_of(own.ledger_file)
-        and not each.experiment.deleted_at
-    }
-    return [
-        other
-        for other in others.values()
-        if own.schema.features.keys() <= column_kinds(other.dataset).keys()
-        and not find_final(session, other.id)
-        and ledger.freshness(session, files, other.ledger_file, other.id).fresh
-    ]
-
-
-def _test_rows(files: Files, experiment: Experiment, upload: pl.DataFrame, features: list[str]) -> Array:
+def _equal_to_test_rows(
+    files: Files, experiment: Experiment, upload: pl.DataFrame, features: list[str]
+) -> Array:
     split, uploaded = load_split(files, experiment), set(upload.columns)
     shared = [name for name in column_kinds(experiment.dataset) if name in uploaded]
     locked = read_rows(files, experiment, np.flatnonzero(split.sets == TEST), shared)

@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from lastlook import machine
+from lastlook.actions import consent
 from lastlook.actions.lookups import IS_VISIBLE, VISIBLE_ROLES, find_final, fold_count, shape_of
 from lastlook.actions.training import budgets
 from lastlook.errors import LastlookError
@@ -17,6 +18,7 @@ from lastlook.families.family import Shape
 from lastlook.families.registry import family_of
 from lastlook.protocol.settings import Settings
 from lastlook.store import queue
+from lastlook.store.files import Files
 from lastlook.store.models import Experiment, Fit, Job, Role, Run
 from lastlook.store.workspace import Workspace
 
@@ -41,8 +43,9 @@ def fits_by_model(candidates: Sequence[Candidate], folds: int) -> Counter[str]:
     return fits
 
 
-def check(session: Session, experiment: Experiment, candidates: Sequence[Candidate]) -> None:
+def check(session: Session, files: Files, experiment: Experiment, candidates: Sequence[Candidate]) -> None:
     """Whether a user may launch these."""
+    consent.refuse_if_replaced(session, files, experiment)
     for candidate in candidates:
         candidate.settings.check(experiment.schema.task)
         _check_memory(experiment, candidate.settings)

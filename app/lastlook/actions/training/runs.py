@@ -25,7 +25,7 @@ def launch(workspace: Workspace, experiment_id: int, request: RunRequest) -> Run
         family = FAMILIES[request.model]
         settings = family.resolve(given_settings(request), shape_of(experiment))
         candidate = Candidate(settings, family.declared_seeds(request.seeds), request.name)
-        launching.check(session, experiment, [candidate])
+        launching.check(session, workspace.files, experiment, [candidate])
         [run] = launching.launch(session, workspace, experiment, [candidate])
         return RunView.model_validate(run)
 

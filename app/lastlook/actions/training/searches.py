@@ -38,9 +38,9 @@ def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | N
         candidates = _candidates(request, shape_of(experiment))
         refusal = None
         try:
-            launching.check(session, experiment, candidates)
-        except ConflictError as over_budget:
-            refusal = str(over_budget)
+            launching.check(session, workspace.files, experiment, candidates)
+        except ConflictError as conflict:
+            refusal = str(conflict)
     fits = launching.fits_by_model(candidates, fold_count(experiment))
     names = [each.name or family_of(each.settings).label for each in candidates]
     return SearchPreview(runs=len(names), fits=fits.total(), fits_by_model=fits, names=names, refusal=refusal)
@@ -50,7 +50,7 @@ def launch(workspace: Workspace, experiment_id: int, request: SearchRequest | No
     with workspace.write() as session:
         experiment = find_experiment(session, experiment_id)
         candidates = _candidates(request, shape_of(experiment))
-        launching.check(session, experiment, candidates)
+        launching.check(session, workspace.files, experiment, candidates)
         earlier = session.scalar(select(func.count()).where(Search.experiment_id == experiment_id)) or 0
         name = (request.name or f"Search {earlier + 1}") if request else "Recommended search"
         search = Search(experiment_id=experiment_id, name=name)

@@ -40,7 +40,7 @@ def design_experiment(
 ) -> Design:
     """`earlier` holds each row's set in an earlier experiment, which it keeps, or NEW."""
     draft = _Draft(roles.TypedColumns(frame, kinds), spec)
-    sets, units = draft.split_rows(np.full(frame.height, NEW, np.int8) if earlier is None else earlier)
+    sets, units = draft.split_rows(earlier)
     rows = development(sets)
     features, left_out = draft.features(rows)
     schema = draft.schema(features, sets)
@@ -49,6 +49,10 @@ def design_experiment(
     return Design(
         schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata, folds
     )
+
+
+def preview_sets(table: roles.TypedColumns, spec: ExperimentSpec, earlier: Array | None) -> Array:
+    return _Draft(table, spec).split_rows(earlier)[0]
 
 
 class _Draft:
@@ -63,7 +67,7 @@ class _Draft:
         _check_repeats(spec, self.split)
         self.has_target = roles.has_value(self.target)
         self.placeable = row_sets.placeable(table, self.split)
-        self.canonical = cache(lambda name: chem.canonical(table.columns[name]))
+        self.parents = cache(lambda name: chem.parents(table.columns[name]))
 
     def features(self, rows: Array) -> tuple[list[str], list[Finding]]:
         """The features, judged from these rows, and why the other columns are left out."""
@@ -72,10 +76,10 @@ class _Draft:
         return [name for name in self.candidates if name not in left_out], list(left_out.values())
 
     def as_seen(self, features: list[str]) -> list[pl.Series]:
-        """The features with one spelling for each molecule. Unreadable ones keep their own."""
+        """The features with each molecule as its parent. Unreadable ones keep their own."""
         columns = self.table.columns
         return [
-            self.canonical(name).fill_null(columns[name])
+            self.parents(name).fill_null(columns[name])
             if self.table.kinds[name] == "smiles"
             else columns[name]
             for name in features
@@ -84,7 +88,8 @@ class _Draft:
     def task(self, rows: Array) -> Task:
         return self.spec.task or roles.guess_task(self.target[rows])
 
-    def split_rows(self, earlier: Array) -> tuple[Array, Array]:
+    def split_rows(self, earlier: Array | None) -> tuple[Array, Array]:
+        earlier = np.full(self.table.height, NEW, np.int8) if earlier is None else earlier
         usable = np.flatnonzero(self.has_target & self.placeable)
         if len(usable) < 3:
             raise LastlookError(
@@ -187,7 +192,7 @@ class _Draft:
         found += findings.of_repeats(schema, self.as_seen(list(schema.features)), sets)
         for name, kind in table.kinds.items():
             if kind == "smiles" and (name in schema.features or name == self.split.column):
-                found += findings.of_smiles(name, table.columns[name], self.canonical(name), rows)
+                found += findings.of_smiles(name, table.columns[name], self.parents(name), rows)
 
         column, usable = str(self.split.column), self.has_target & self.placeable
         for cause, columns, unused, reason in [
@@ -197,7 +202,7 @@ class _Draft:
                 "retired",
                 [],
                 usable & (sets == UNUSED),
-                "retired from an earlier test, or with a twin in another set",
+                "that another experiment tests on, or with a duplicate in another set",
             ),
         ]:
             found += findings.of_unused(cause, columns, unused, reason)

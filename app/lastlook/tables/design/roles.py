@@ -226,7 +226,7 @@ def _is_subject(table: TypedColumns, name: str, rows: Array) -> bool:
     # Under a bare name, a few levels are sorts of customer or school subjects. A study numbers its subjects.
     are_numbered = re.fullmatch(_STUDIED, words(name)) and labels(series.unique()).str.contains("[0-9]").all()
     fewest = 10 if re.fullmatch(_PERSON, words(name)) and not are_numbered else 5
-    return fewest <= series.n_unique() <= 0.9 * len(series) and (
+    return fewest <= series.n_unique() <= 0.9 * len(rows) and (
         table.kinds[name] != "number" or _is_whole(series)
     )
 

@@ -4,16 +4,25 @@ import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
-from lastlook.protocol import splits
+from lastlook.protocol import later_splits, splits
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.formatting import listed
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
-from lastlook.protocol.task import Array, Kind
+from lastlook.protocol.task import Array, Kind, Ungrouped
 from lastlook.tables import chem
 from lastlook.tables.design import roles
+from lastlook.tables.read.options import AmbiguousError
 from lastlook.tables.value_text import labels
 
 SET_WORDS = {TRAIN: "training", VALIDATION: "validation", TEST: "test"}
+# From this many rows without a group, and this share of all, the user is asked about them.
+FEWEST_UNGROUPED, MANY_UNGROUPED = 5, 0.02
+UNGROUPED_CHOICES: dict[Ungrouped, str] = {
+    "above": "Each belongs to the group in the row above, as under merged cells",
+    "unused": "Their group is unknown, so leave them out",
+    "apart": "Each is a group of its own",
+    "together": "They are all one group",
+}
 NEEDED_KINDS: dict[str, tuple[tuple[Kind, ...], str]] = {
     "time": (("date", "number"), "dates or numbers"),
     "scaffold": (("smiles",), "SMILES"),
@@ -29,7 +38,7 @@ def resolve_split(table: roles.TypedColumns, split: SplitSpec, target: str) -> S
             field="test_share",
         )
     if split.method in ("random", "ordered"):
-        return split.model_copy(update={"column": None})
+        return split.model_copy(update={"column": None, "ungrouped": None})
 
     kinds, description = NEEDED_KINDS.get(split.method, ((), ""))
     name = split.column
@@ -47,12 +56,27 @@ def resolve_split(table: roles.TypedColumns, split: SplitSpec, target: str) -> S
             "Choose another column, or correct its kind.",
             field="column",
         )
-    return split.model_copy(update={"column": name})
+    if split.method != "group":
+        return split.model_copy(update={"column": name, "ungrouped": None})
+    _ask_about_ungrouped(table.columns[name], name, split)
+    return split
+
+
+def _ask_about_ungrouped(column: pl.Series, name: str, split: SplitSpec) -> None:
+    """If they are rows of the named groups, as under merged cells, those groups would leak."""
+    count = column.null_count()
+    if split.ungrouped is None and count >= max(FEWEST_UNGROUPED, MANY_UNGROUPED * len(column)):
+        raise AmbiguousError(
+            f"{count:,} of the {len(column):,} rows have no '{name}'. If they belong to groups that other "
+            "rows name, those groups would end up in more than one set. Say what these rows are.",
+            "ungrouped",
+            list(UNGROUPED_CHOICES.items()),
+        )
 
 
 def placeable(table: roles.TypedColumns, split: SplitSpec) -> Array:
-    """False for a row that lacks the time or the set name by which it would be placed."""
-    if split.method in ("time", "column"):
+    """False for a row that lacks the time, set name or group by which it would be placed."""
+    if split.method in ("time", "column") or split.ungrouped == "unused":
         return roles.has_value(table.columns[str(split.column)])
     return np.ones(table.height, bool)
 
@@ -80,8 +104,11 @@ def declared_units(table: roles.TypedColumns, split: SplitSpec) -> Array | None:
         return np.arange(table.height)
     column = table.columns[str(split.column)]
     keys = chem.scaffolds(column) if split.method == "scaffold" else column
-    # Rows without a group might all be one person's, so they are one unit.
+    keys = keys.forward_fill() if split.ungrouped == "above" else keys
+    # Unless the user knows better, rows without a group might all be one person's.
     ranks = keys.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+    if split.ungrouped == "apart":
+        ranks = np.where(ranks, ranks, -np.arange(len(ranks)))
     return ranks if split.in_order else splits.renumber(ranks)
 
 
@@ -91,8 +118,10 @@ def assign(
     """The set of each row. All arrays cover the usable rows only."""
     if split.method == "column":
         sets = _follow_column(split, earlier, declared, units, strata, fresh_test)
+    elif split.in_order:
+        sets = later_splits.continue_in_order(split, earlier, units, fresh_test)
     else:
-        sets = (splits.renew_test if fresh_test else splits.extend)(split, earlier, units, strata)
+        sets = (later_splits.renew_test if fresh_test else later_splits.extend)(split, earlier, units, strata)
 
     if empty := [word for code, word in SET_WORDS.items() if code not in sets]:
         if split.method == "column":
@@ -112,14 +141,15 @@ def _follow_column(
     split: SplitSpec, earlier: Array, declared: Array, units: Array, strata: Array | None, fresh_test: bool
 ) -> Array:
     is_new = earlier == NEW
-    sets = np.where(is_new, declared, earlier).astype(np.int8)
+    is_free = is_new if VALIDATION in earlier else is_new | ((earlier == TRAIN) & (declared != TEST))
+    sets = np.where(is_free, declared, earlier).astype(np.int8)
     if fresh_test:
         sets[(earlier == TEST) | ((sets == TEST) & np.isin(units, units[~is_new]))] = UNUSED
-        splits.check_fresh(int((sets == TEST).sum()), split)
+        later_splits.check_fresh(int((sets == TEST).sum()), split)
     if VALIDATION not in declared:
         # A column of only train and test: validation rows are drawn from the training rows.
         rows = splits.development(sets)
-        sets[rows] = splits.inherit(earlier[rows], units[rows])
+        sets[rows] = later_splits.inherit(earlier[rows], units[rows]) if VALIDATION in earlier else NEW
         free = np.flatnonzero(sets == NEW)
         sets[free] = splits.divide(split, free, units, strata, splits.shares_of(split)[:2])
     return sets

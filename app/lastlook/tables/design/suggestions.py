@@ -1,4 +1,4 @@
-"""Defaults for the form that creates an experiment. No split exists yet, so all rows are looked at."""
+"""Defaults for a new experiment. No split exists yet, so all rows are looked at."""
 
 import re
 
@@ -35,8 +35,7 @@ def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = No
     column = table.column(target, field="target")
     values = column.filter(roles.has_value(column))
     classes = [] if roles.too_many_classes(values) else roles.class_labels(values)
-    others = [name for name in table.columns if name != target]
-    split, reason = roles.propose_split(table, others, rows) or (SplitSpec(), None)
+    split, reason = proposed_split(table, target)
     return Suggestions(
         target=target,
         task=roles.guess_task(values),
@@ -46,6 +45,12 @@ def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = No
         split=split,
         split_reason=reason,
     )
+
+
+def proposed_split(table: roles.TypedColumns, target: str) -> tuple[SplitSpec, str | None]:
+    """The split that an experiment gets when it names none, and why, unless that is a random one."""
+    others = [name for name in table.columns if name != target]
+    return roles.propose_split(table, others, np.arange(table.height)) or (SplitSpec(), None)
 
 
 def _likely_target(table: roles.TypedColumns, names: list[str]) -> str:

@@ -1,10 +1,10 @@
-"""Recognising rows again, whatever the file, its order or its column names."""
+"""Recognising unchanged rows, whatever the file, its order or its column names."""
 
 import numpy as np
 import polars as pl
 
 from lastlook.protocol.task import Array
-from lastlook.tables.identity.hashing import cell_hashes, mix, number_copies
+from lastlook.tables.identity.hashing import cell_hashes, mix, number_copies, row_hashes
 
 SAMPLE_ROWS = 20_000
 # Rows are distinctive if a lookalike table would hold no more than this share of them by coincidence.
@@ -12,15 +12,19 @@ MOST_COINCIDENCES = 0.002
 LONG_TEXT = 12
 
 
-def fingerprints(frame: pl.DataFrame) -> Array:
-    """A uint64 for each row. The k-th copy of a repeated row has its own."""
+def fingerprints(frame: pl.DataFrame) -> tuple[Array, Array]:
+    """A uint64 for each row, and the row that each is a copy of, or else itself.
+
+    The k-th copy of a repeated row has its own fingerprint. Rows that are equal by coincidence are no copies.
+    """
     columns = [series.alias("") for series in frame.get_columns() if series.null_count() < frame.height]
     # A sum forgets which column each value was in, so that names, order and other rows do not matter.
     loose = np.zeros(frame.height, np.uint64)
     for series in columns:
         loose += cell_hashes(series)
     if _are_distinctive(columns, loose):
-        return number_copies(loose)
+        originals = _originals(frame, loose)
+        return number_copies(loose), originals
 
     # Here a cell is tied to its column and a row to its table, each known by the sum of its contents.
     tied = np.zeros(frame.height, np.uint64)
@@ -28,7 +32,15 @@ def fingerprints(frame: pl.DataFrame) -> Array:
     for series in columns:
         cells = cell_hashes(series)
         tied += mix(cells + (cells * weights).sum())
-    return number_copies(mix(tied + mix(tied.copy()).sum()))
+    return number_copies(mix(tied + mix(tied.copy()).sum())), np.arange(frame.height)
+
+
+def _originals(frame: pl.DataFrame, loose: Array) -> Array:
+    originals, repeated = np.arange(frame.height), np.flatnonzero(pl.Series(loose).is_duplicated())
+    exact = row_hashes(frame[repeated], frame.columns)
+    _, firsts, member = np.unique(exact, return_index=True, return_inverse=True)
+    originals[repeated] = repeated[firsts[member]]
+    return originals
 
 
 def _are_distinctive(columns: list[pl.Series], loose: Array) -> bool:
@@ -41,7 +53,7 @@ def _are_distinctive(columns: list[pl.Series], loose: Array) -> bool:
         return True
 
     # Any other table can have the same row numbers.
-    cells = [cell_hashes(series) for series in samples if not _is_row_number(series, len(loose))]
+    cells = [cell_hashes(series) for series in samples if not is_row_number(series, len(loose))]
     if not cells:
         return False
     draws = np.arange(1, SAMPLE_ROWS + 1, dtype=np.uint64)
@@ -64,7 +76,7 @@ def _tells_rows_apart(series: pl.Series) -> bool:
     return bool((decimals >= 5).sum() > len(series) / 2)
 
 
-def _is_row_number(series: pl.Series, height: int) -> bool:
+def is_row_number(series: pl.Series, height: int) -> bool:
     if series.dtype == pl.Datetime:
         return False
     values = series.cast(pl.Float64, strict=False).to_numpy()

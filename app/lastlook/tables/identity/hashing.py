@@ -65,9 +65,9 @@ def number_copies(hashes: Array) -> Array:
     return hashes
 
 
-def positions(wanted: Array, among: Array) -> Array:
-    """Where each hash stands among others, or -1."""
-    order, asked = np.argsort(among), np.argsort(wanted)
+def positions(wanted: Array, among: Array, order: Array | None = None) -> Array:
+    """Where each hash stands among others, or -1. `order` is their `argsort`, if that is at hand."""
+    order, asked = np.argsort(among) if order is None else order, np.argsort(wanted)
     found = np.empty(len(wanted), np.int64)
-    found[asked] = order[np.searchsorted(among[order], wanted[asked]).clip(max=len(among) - 1)]
+    found[asked] = order[np.searchsorted(among, wanted[asked], sorter=order).clip(max=len(among) - 1)]
     return np.where(among[found] == wanted, found, -1)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
-from lastlook.actions.data import datasets, deletion, earlier_splits, experiments, samples
-from lastlook.schemas.requests import Id
-from lastlook.schemas.responses import DatasetSummary, DatasetView, EarlierUse, RunView, SampleView
+from lastlook.actions.data import datasets, deletion, experiments, reuse, samples
+from lastlook.schemas.requests import AnswerRequest, Id
+from lastlook.schemas.responses import DatasetSummary, DatasetView, DoubtView, EarlierUse, RunView, SampleView
 from lastlook.tables.design.suggestions import Suggestions
 from lastlook.tables.read.options import ReadOptions
 from lastlook.web.dependencies import UPLOAD_BYTES, Space
@@ -51,9 +51,21 @@ def suggest_experiment(workspace: Space, id: Id, target: str | None = None) -> S
 
 
 @router.get("/datasets/{id}/earlier")
-def earlier_use(workspace: Space, id: Id) -> EarlierUse | None:
-    """What earlier experiments did with these rows, or null."""
-    return earlier_splits.earlier_use(workspace, id)
+def earlier_use(workspace: Space, id: Id, target: str | None = None) -> EarlierUse | None:
+    """What earlier experiments did with these rows, and the test rows that a new one would get, or null."""
+    return reuse.earlier_use(workspace, reuse.history(workspace, id), target)
+
+
+@router.get("/datasets/{id}/doubts")
+def list_doubts(workspace: Space, id: Id) -> list[DoubtView]:
+    """The questions of whether its rows are those of a used table that it resembles."""
+    return reuse.doubts(workspace, id)
+
+
+@router.post("/datasets/{id}/answer", status_code=204)
+def answer_doubt(workspace: Space, id: Id, request: AnswerRequest) -> None:
+    """Answer such a question, on the record."""
+    reuse.answer(workspace, id, request)
 
 
 @router.delete("/datasets/{id}", status_code=204)

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from lastlook.actions.data import deletion, experiments
+from lastlook.actions.data import deletion, experiments, locks
 from lastlook.actions.training import budgets, comparison, ranking, runs
 from lastlook.families.registry import FamilyName
 from lastlook.schemas.requests import BudgetRaise, ExperimentRequest, Id
@@ -30,7 +30,7 @@ def create_experiment(workspace: Space, request: ExperimentRequest) -> Experimen
 @router.get("")
 def list_experiments(workspace: Space) -> list[ExperimentSummary]:
     """All experiments, newest first."""
-    return experiments.list_all(workspace)
+    return locks.list_experiments(workspace)
 
 
 @router.get("/{id}")

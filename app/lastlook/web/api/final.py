@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Response, UploadFile
 
+from lastlook.actions.data import locks
 from lastlook.actions.final import plans, predictions, unlocking
 from lastlook.schemas.requests import Id, PlanRequest, UnlockRequest
 from lastlook.schemas.responses import FinalView, LedgerEntry, PlanView
@@ -48,4 +49,4 @@ def predict_with_final(workspace: Space, id: Id, file: UploadFile) -> Csv:
 @router.get("/ledger")
 def get_ledger(workspace: Space) -> list[LedgerEntry]:
     """Every experiment that the workspace has had, deleted ones too, with its final result."""
-    return unlocking.ledger_entries(workspace)
+    return locks.ledger_entries(workspace)

@@ -4,11 +4,12 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions.data import datasets, earlier_splits, experiments
+from lastlook.actions.data import datasets, experiments, locks, reuse
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.metrics import metrics_of
 from lastlook.protocol.task import Kind, Task
 from lastlook.schemas.requests import ExperimentRequest, Id
+from lastlook.tables.design.row_sets import UNGROUPED_CHOICES
 from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.samples import SAMPLES
 from lastlook.web.dependencies import Space
@@ -22,15 +23,15 @@ router = APIRouter()
 def dataset_page(request: Request, workspace: Space, id: Id, target: int | None = None) -> Response:
     """`target` is a column's position: its name could be anything, even empty."""
     with workspace.snapshot() as now:
-        stored, dataset = datasets.find(now, id), datasets.get(now, id)
-        earlier = earlier_splits.earlier_use(now, id)
-        users = [each for each in experiments.list_all(now) if each.dataset_id == id]
+        dataset, past, doubts = datasets.get(now, id), reuse.history(now, id), reuse.doubts(now, id)
+        name = experiments.unused_name(now, dataset.name.rsplit(".", 1)[0].strip()[:190] or "Experiment")
+        users = [each for each in locks.list_experiments(now) if each.dataset_id == id]
     names = [column.name for column in dataset.columns]
     sample = SAMPLES[dataset.sample].experiment if dataset.sample in SAMPLES else {}
     chosen = dict(enumerate(names)).get(-1 if target is None else target)
     if chosen is None and sample.get("target") in names:
         chosen = sample["target"]
-    suggested = experiments.suggestions(workspace, stored, chosen)
+    suggested = experiments.suggestions(workspace, past.dataset, chosen)
     if suggested.target == sample.get("target"):
         suggested = type(suggested).model_validate(suggested.model_dump() | sample)
     return render(
@@ -39,7 +40,10 @@ def dataset_page(request: Request, workspace: Space, id: Id, target: int | None 
         dataset=dataset,
         names=names,
         suggested=suggested,
-        earlier=earlier,
+        earlier=reuse.earlier_use(workspace, past, suggested.target),
+        doubts=doubts,
+        unused_name=name,
+        ungrouped=UNGROUPED_CHOICES,
         users=users,
         fields=fields_of(ExperimentRequest),
         split_fields=fields_of(SplitSpec),

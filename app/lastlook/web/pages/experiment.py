@@ -44,6 +44,6 @@ def _without_leaks(workspace: Workspace, experiment: ExperimentView) -> dict[str
     if not leaking:
         return None
     return experiments.as_request(workspace, experiment.id, without=leaking) | {
-        "name": f"{experiment.name[:180]} without leaks",
+        "name": experiments.unused_name(workspace, f"{experiment.name[:170]} without leaks"),
         "dataset_id": experiment.dataset_id,
     }

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions.data import datasets, experiments, samples
+from lastlook.actions.data import datasets, locks, samples
 from lastlook.tables.limits import MAX_BYTES
 from lastlook.tables.read.options import ReadOptions
 from lastlook.web.dependencies import Space
@@ -15,7 +15,7 @@ router = APIRouter()
 @router.get("/")
 def home_page(request: Request, workspace: Space) -> Response:
     with workspace.snapshot() as now:
-        all_experiments, all_datasets = experiments.list_all(now), datasets.list_all(now)
+        all_experiments, all_datasets = locks.list_experiments(now), datasets.list_all(now)
     return render(
         request,
         "home.html",

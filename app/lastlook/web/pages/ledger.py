@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions.final import unlocking
+from lastlook.actions.data import locks
 from lastlook.web.dependencies import Space
 from lastlook.web.rendering import render
 
@@ -12,5 +12,5 @@ router = APIRouter()
 @router.get("/ledger")
 def ledger_page(request: Request, workspace: Space) -> Response:
     with workspace.snapshot() as now:
-        entries = unlocking.ledger_entries(now)
+        entries = locks.ledger_entries(now)
     return render(request, "ledger.html", entries=entries)
