@@ -23,6 +23,8 @@ TABLES = {
 NETWORK = {
     "model": "mlp",
     "hidden": [64, 32],
+    "averaging": 0,
+    "bins": 0,
     "batch_size": 256,
     "max_epochs": 3,
     "patience": None,
@@ -101,7 +103,8 @@ def measure(folder: Path, rows: int, width: int, bits: bool) -> dict[str, str]:
         meter.time("Final evaluation", lambda: api.unlock(experiment, run))
         meter.time("Report", lambda: api.get(f"{path}/report.html").raise_for_status())
         again = meter.time(
-            "Same rows again, with ledger", lambda: api.submit("/experiments", **request, folds=3)
+            "Same rows again, with ledger",
+            lambda: api.submit("/experiments", **request | {"name": "Again"}, folds=3),
         )
         meter.time("3-fold baseline and network", lambda: api.train(again, **NETWORK))
         return meter.steps | {"Slowest first page meanwhile": f"{meter.slowest_page:.2f} s"}

@@ -9,6 +9,7 @@ import click
 from pydantic import BaseModel
 
 from lastlook import cli
+from lastlook.families.family import Shape
 from lastlook.families.registry import FAMILIES
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.schemas import requests
@@ -39,11 +40,17 @@ def values(schema: dict[str, Any]) -> str:
     return " ".join([schema.get("type", "object"), " and ".join(bounds)]).strip()
 
 
-def fields(title: str, model: type[BaseModel], without: Collection[str] = ()) -> str:
+def default(field: dict[str, Any]) -> str:
+    return f"`{json.dumps(field['default'])}`" if "default" in field else "required"
+
+
+def fields(
+    title: str, model: type[BaseModel], without: Collection[str] = (), sized: Collection[str] = ()
+) -> str:
     rows = [
         [
             f"`{name}`",
-            f"`{json.dumps(field['default'])}`" if "default" in field else "required",
+            "[by table size](quality.md)" if name in sized else default(field),
             values(field),
             field["description"],
         ]
@@ -55,7 +62,8 @@ def fields(title: str, model: type[BaseModel], without: Collection[str] = ()) ->
 
 def settings() -> str:
     families = [
-        fields(f"{family.label} (`{name}`)", family.settings, ["model"]) for name, family in FAMILIES.items()
+        fields(f"{family.label} (`{name}`)", family.settings, ["model"], family.defaults(Shape(100, 10, 2)))
+        for name, family in FAMILIES.items()
     ]
     return "".join(
         [

@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 from hypothesis import settings
 
@@ -36,3 +38,12 @@ def empty_api(tmp_path):
     """For a test whose tables other tests use too."""
     with Server(tmp_path / "workspace") as server:
         yield server.api
+
+
+@pytest.fixture
+def lookalikes():
+    """Two tables from one source, with no column left in its units to show that their rows differ."""
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(600, 7)) @ random.normal(size=(7, 7))
+    table = pl.DataFrame(rows, schema=["age", "height", "weight", "pulse", "iron", "sugar", "y"])
+    return table.head(300), table.tail(300).select(pl.all() * 900 + 50_000)

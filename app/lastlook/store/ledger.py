@@ -100,12 +100,11 @@ class Ledger:
         return all(but_for and use.experiment_id == but_for.id for use in self.freshness(entry.id).others)
 
     def sharing(self, entry: Entry) -> list[Entry]:
-        """The other experiments that have, or may have, any of its rows."""
+        """The other experiments that have any of its rows."""
         return [
             other
             for other in self.entries.values()
-            if other is not entry
-            and (overlap(self.files, entry.file, other.file).shared or self._uncertain(entry, other))
+            if other is not entry and overlap(self.files, entry.file, other.file).shared
         ]
 
     def freshness(self, id: int) -> Freshness:

@@ -18,7 +18,7 @@ from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.identity.fingerprints import fingerprints
 from lastlook.tables.identity.hashing import positions
 from lastlook.tables.identity.linkage import link
-from lastlook.tables.identity.sketch import SUMMARY, Sketch
+from lastlook.tables.identity.sketch import SUMMARY, Sketch, Sketches
 from lastlook.tables.read.reader import Table
 
 # Unchanged rows are looked for in every dataset. Record linkage takes longer, and tries the likeliest.
@@ -53,25 +53,28 @@ class Links:
 def identify(workspace: Workspace, table: Table, dataset: Dataset) -> set[int]:
     """Stores a new dataset's ids and sketch. Returns the lineages that it joins."""
     files, (own, originals) = workspace.files, fingerprints(table.frame)
-    sketch, links = Sketch.of(table.frame, table.reading.kinds), Links(np.zeros(dataset.rows, bool))
+    sketches, links = Sketches(table.frame, table.reading.kinds), Links(np.zeros(dataset.rows, bool))
     with workspace.read() as session:
         earlier = session.execute(select(Dataset, KEEPS_SKETCH).order_by(Dataset.id.desc())).all()
     _link_unchanged(files, dataset, own, [other for other, _ in earlier], links)
-    _link_changed(files, sketch, [other for other, kept in earlier if kept and other.sketch_file], links)
+    _link_changed(files, sketches, [other for other, kept in earlier if kept and other.sketch_file], links)
 
     # A copy is the row that it copies, and has no id of its own.
-    unlinked = np.setdiff1d(originals, originals[links.is_linked])
+    is_unlinked = originals == np.arange(dataset.rows)
+    is_unlinked[originals[links.is_linked]] = False
+    unlinked = np.flatnonzero(is_unlinked)
     firsts = Identities.of(
         [*((originals[rows], ids) for rows, ids in links.pairs), (unlinked, own[unlinked])]
     )
     copies = np.flatnonzero(originals != np.arange(dataset.rows))
     identities = Identities.of([(firsts.rows, firsts.ids), firsts.passed_to(copies, originals[copies])])
 
-    resembles = links.resembles if len(unlinked) else []
+    open_doubts = [other for other in links.resembles if not links.has_settled(identities_of(files, other))]
+    resembles = open_doubts if len(unlinked) else []
     in_doubt = np.sort(own[unlinked]) if resembles else own[:0]
     dataset.resembles = [other.id for other in resembles]
     dataset.fingerprints_file = files.put_arrays(identities.as_arrays() | {"own": own, "in_doubt": in_doubt})
-    dataset.sketch_file = files.put_arrays(sketch.as_arrays())
+    dataset.sketch_file = files.put_arrays(sketches.own.as_arrays())
     return links.lineages | {other.lineage for other in resembles}
 
 
@@ -99,16 +102,16 @@ def _origin(dataset: Dataset) -> tuple[str, int, str | None]:
     return sha256_of(dataset.original_file), dataset.rows, dataset.reading.get("options", {}).get("sheet")
 
 
-def _link_changed(files: Files, sketch: Sketch, earlier: list[Dataset], links: Links) -> None:
+def _link_changed(files: Files, sketches: Sketches, earlier: list[Dataset], links: Links) -> None:
     distinct = {sha256_of(str(each.sketch_file)): each for each in earlier}.values()
-    likeness = sketch.likeness([files.arrays(str(each.sketch_file), SUMMARY) for each in distinct])
+    likeness = sketches.own.likeness([files.arrays(str(each.sketch_file), SUMMARY) for each in distinct])
     compared = rows = 0
     for _, other in sorted(zip(likeness, distinct, strict=True), key=lambda each: -each[0]):
         if compared == MOST_COMPARED or rows >= MOST_COMPARED_ROWS:
             break
         if links.has_settled(identities := identities_of(files, other)):
             continue
-        found = link(load_sketch(files, other), sketch)
+        found = link(old := load_sketch(files, other), sketches.to_match(old))
         linked = np.flatnonzero(found.rows >= 0)
         links.add(other, identities, linked, found.rows[linked], settles=not found.in_doubt)
         links.resembles += [other] * found.in_doubt

@@ -18,7 +18,7 @@ from lastlook.store.table_file import read_rows
 from lastlook.store.workspace import Workspace
 from lastlook.tables.identity.equal_rows import locked_rows
 from lastlook.tables.identity.linkage import link
-from lastlook.tables.identity.sketch import Sketch
+from lastlook.tables.identity.sketch import Sketches
 from lastlook.tables.read.reader import Table
 
 
@@ -41,11 +41,11 @@ def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: 
         }
         guarded = [(each, each.dataset) for each in [*others.values(), *[own] * (not scored)]]
 
-    sketch = cache(lambda: Sketch.of(upload.frame, upload.reading.kinds))
+    sketches = Sketches(upload.frame, upload.reading.kinds)
 
     @cache
     def linked(dataset: Dataset) -> Array:
-        return link(load_sketch(files, dataset), sketch()).rows
+        return link(old := load_sketch(files, dataset), sketches.to_match(old)).rows
 
     names = pl.Series([None] * upload.frame.height, dtype=pl.String)
     for experiment, dataset in guarded:

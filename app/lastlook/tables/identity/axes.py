@@ -138,6 +138,8 @@ def pair_columns(old: Sketch, new: Sketch, *, by_values: bool) -> list[Pair]:
     # Strangers share no name or note, so there only the columns' own names can tell.
     same_units |= same_name & np.outer([c.is_text for c in old.columns], [c.is_text for c in new.columns])
     score = 2.0 * same_name - np.abs(old_places[:, None] - places)
+    # Unless rows were filtered, a column has exactly the ties that it had, wherever it has moved.
+    score += 1.5 * (old_ties[:, None] == ties) * (old.rows == new.rows)
     score += np.exp2(-np.abs(old_ties[:, None] - ties)) + by_values * 2 * alike * same_units
     return [
         Pair(old.columns[i], new.columns[j], bool(same_units[i, j]))

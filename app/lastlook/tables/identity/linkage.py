@@ -20,6 +20,8 @@ from lastlook.tables.identity.resemblance import have_one_layout, have_one_patte
 from lastlook.tables.identity.sketch import Sketch, Sort
 
 FEWEST_SEEDS, MOST_SEEDS, MOST_ANCHORS = 25, 400, 5_000
+# Between two large tables, a sample of the old rows has enough true matches to learn from.
+MOST_TAUGHT_FROM = 250_000
 MOST_KEYS = 3
 MOST_ROUNDS = 8
 # A rule this strong holds. A weaker one may still improve on a guess.
@@ -34,6 +36,9 @@ class _Search:
     def __init__(self, old: Sketch, new: Sketch) -> None:
         self.old, self.new = old, new
         self.pairs = pair_columns(old, new, by_values=True)
+        self.is_derived = False
+        most = MOST_TAUGHT_FROM if new.rows > MOST_ROWS_SEARCHED else old.rows
+        self.taught_from = sample(old.rows, most)
         self.kept = [pair for pair in self.pairs if pair.same_name or pair.same_units]
 
     @cached_property
@@ -62,14 +67,20 @@ class _Search:
             is_unsettled |= verdict != "apart" and (verdict != "contained" or have_one_source(self.pairs))
         if found:
             return min(found, key=lambda each: each[:2])[2]
-        return Linkage(self._link_singly(), is_unsettled or self._may_be_disguised())
+        return Linkage(self._link_singly(), is_unsettled or self.is_derived or self._may_be_disguised())
 
-    def _rules_from_each_start(self) -> Iterator[list[Rule]]:
+    def _rules_by_position(self) -> Iterator[list[Rule]]:
+        """From rows at the same place in the file, or with the same key."""
         in_file_order = sample(min(self.old.rows, self.new.rows), MOST_SEEDS)
         yield self._learn(in_file_order, in_file_order)
         keys = [p for p in self.kept if p.old.ties * self.old.rows < 0.2 and p.new.ties * self.new.rows < 0.2]
         for pair in keys[:MOST_KEYS]:
             yield self._learn(*_rows_with_one_key(pair))
+
+    def _rules_from_each_start(self) -> Iterator[list[Rule]]:
+        for rules in self._rules_by_position():
+            self.is_derived |= self._explain_every_column(rules)
+            yield rules
         if 0 < sum(axis.bits for axis in self.unchanged) < enough_bits(self.old, self.new):
             # Where many rows are alike, no match beats its runner-up.
             yield self._rules_along(self.unchanged)
@@ -98,7 +109,7 @@ class _Search:
 
     def _seeds(self, axes: list[Axis]) -> tuple[Array, Array]:
         """The old and new rows of the matches that most clearly beat their runners-up."""
-        pool, rows = Pool(axes, np.arange(self.old.rows)), sample(self.new.rows, SAMPLE_ROWS)
+        pool, rows = Pool(axes, self.taught_from), sample(self.new.rows, SAMPLE_ROWS)
         groups, evidence = pool.nearest(rows, NEIGHBOURS)
         lead = (evidence.graded[:, 0] - evidence.graded[:, 1:2].sum(axis=1)) / pool.sizes[groups[:, 0]]
         order = np.argsort(-lead, kind="stable")
@@ -109,7 +120,7 @@ class _Search:
 
     def _rules_along(self, axes: list[Axis]) -> list[Rule]:
         some = sample(self.new.rows, MOST_ANCHORS)
-        found = Linker(self.old, self.new, axes).pair_off(some)
+        found = Linker(self.old, self.new, axes).pair_off(some, self.taught_from)
         return self._learn(found[found >= 0], some[found >= 0])
 
     def _learn(self, old_rows: Array, new_rows: Array) -> list[Rule]:
@@ -129,6 +140,12 @@ class _Search:
         whole = min(sum(c.bits for c in table.columns if not c.is_index) for table in (self.old, self.new))
         needed = min(whole / 3, enough_bits(self.old, self.new))
         return agreeing >= needed and agreeing > margin * self._unexplained_bits(rules)
+
+    def _explain_every_column(self, rules: list[Rule]) -> bool:
+        """Then the new table may be made from the old one, though too little of it is left to link rows."""
+        held = [rule for rule in rules if rule.strength >= HOLDS]
+        varying = [column for column in self.new.columns if column.bits]
+        return len(held) >= len(varying) and not all(rule.old.is_index for rule in held)
 
     def _unexplained_bits(self, rules: list[Rule]) -> float:
         """Of the columns that seem to be in both tables, and yet do not agree."""

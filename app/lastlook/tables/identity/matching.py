@@ -64,7 +64,7 @@ class Pool:
         self.starts = np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0])
         self.sizes = np.diff(self.starts, append=len(rows))
         self.leaders = self.members[self.starts]
-        points = _points([axis.place[axis.old.levels[self.leaders]] for axis in self.blocking])
+        points = _points([(axis.place, axis.old.levels[self.leaders]) for axis in self.blocking])
         self._tree = KDTree(points, balanced_tree=False, compact_nodes=False, leafsize=32)
 
     def nearest(self, new_rows: Array, count: int) -> tuple[Array, Evidence]:
@@ -75,9 +75,14 @@ class Pool:
         return groups, Evidence(*evidence)
 
     def _nearest(self, rows: Array, ranks: range) -> list[Array]:
-        levels = [axis.new.levels[rows] for axis in self.blocking]
-        points = _points([(a.low[at] + a.high[at]) / 2 for a, at in zip(self.blocking, levels, strict=True)])
-        groups = self._tree.query(points, ranks, eps=LOOSENESS * (len(self.leaders) > SMALL_POOL), p=1)[1]
+        points = _points([((axis.low + axis.high) / 2, axis.new.levels[rows]) for axis in self.blocking])
+        # Neighbouring points asked for in a row find their part of the tree in the cache.
+        order, groups = (
+            np.lexsort((points[:, :3] * 32).astype(np.int8).T),
+            np.empty((len(rows), len(ranks)), int),
+        )
+        looseness, threads = (LOOSENESS, -1) if len(self.leaders) > SMALL_POOL else (0, 1)
+        groups[order] = self._tree.query(points[order], ranks, eps=looseness, p=1, workers=threads)[1]
         evidence = weigh(self.axes, rows[:, None], self.leaders[groups])
         best = np.argsort(-evidence.graded, axis=1, kind="stable")
         return [np.take_along_axis(each, best, 1) for each in (groups, *evidence)]
@@ -92,8 +97,11 @@ class Pool:
         )
 
 
-def _points(coordinates: list[Array]) -> Array:
-    return np.nan_to_num(np.column_stack(coordinates), copy=False, nan=0.5)
+def _points(coordinates: list[tuple[Array, Array]]) -> Array:
+    """From each axis's place for a level, and the rows' levels. A missing place is the middle."""
+    return np.column_stack(
+        [np.where(np.isnan(places), 0.5, places)[levels] for places, levels in coordinates]
+    )
 
 
 def blockings(axes: Sequence[Axis], rows: int) -> Iterator[Sequence[Axis]]:

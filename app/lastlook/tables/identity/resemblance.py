@@ -29,8 +29,10 @@ def have_one_pattern(pairs: list[Pair]) -> bool:
 
 
 def have_one_layout(old: Sketch, new: Sketch) -> bool:
-    """Column for column, with as many ties."""
+    """Column for column, with as many ties. No edit turns a few levels into many."""
     if len(old.columns) != len(new.columns):
+        return False
+    if any(len(b.hashes) > 10 * len(a.hashes) for a, b in zip(old.columns, new.columns, strict=True)):
         return False
     share_alike, telling = _tied_alike(old.columns, new.columns)
     return share_alike > MOST and telling >= PATTERN_COLUMNS

@@ -4,7 +4,7 @@ Ranks survive logs, scaling and other units. Which rows share a rank survives re
 """
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -66,7 +66,7 @@ class RankedColumn:
 
     @classmethod
     def of(cls, series: pl.Series, is_smiles: bool = False) -> Self:
-        name, series = zlib.crc32(series.name.strip().lower().encode()), series.alias("")
+        name, series = _name_hash(series.name), series.alias("")
         is_date = series.dtype == pl.Datetime
         numbers = series.dt.epoch("s") if is_date else series
         if (numbers := numbers.cast(pl.Float64, strict=False)).null_count() > series.null_count():
@@ -133,14 +133,17 @@ class Sketch:
     columns: list[RankedColumn]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> Self:
+    def of(cls, frame: pl.DataFrame, kinds: Mapping[str, Kind], names: Collection[int] = ()) -> Self:
+        """Where it cannot have every column, those with these hashed `names` come first."""
         molecules = [name for name in frame.columns if kinds.get(name) == "smiles"]
         columns = [*_with_one_hot_joined(frame), *(_rough_mass(frame.get_column(name)) for name in molecules)]
         most = min(MOST_COLUMNS, max(FEWEST_COLUMNS, MOST_CELLS // frame.height))
         if len(columns) > most:
             # Coarsely, so that columns of one sort are taken in their order, from any version of the table.
             variety = [
-                c.gather_every(len(c) // SAMPLE_ROWS + 1).n_unique().bit_length() // 2 for c in columns
+                c.gather_every(len(c) // SAMPLE_ROWS + 1).n_unique().bit_length() // 2
+                + SAMPLE_ROWS * (_name_hash(c.name) in names)
+                for c in columns
             ]
             columns = [columns[i] for i in sorted(np.argsort(np.negative(variety), kind="stable")[:most])]
         ranked = (RankedColumn.of(column, column.name in molecules) for column in columns)
@@ -198,6 +201,27 @@ class Sketch:
         return cls(int(arrays["rows"][0]), columns)
 
 
+class Sketches:
+    """Of one table, which may be too wide for one sketch to have the columns of every other."""
+
+    def __init__(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> None:
+        self._frame, self._kinds = frame, kinds
+
+    @cached_property
+    def own(self) -> Sketch:
+        return Sketch.of(self._frame, self._kinds)
+
+    def to_match(self, other: Sketch) -> Sketch:
+        shared = {column.name for column in other.columns} & set(map(_name_hash, self._frame.columns))
+        if shared <= {column.name for column in self.own.columns}:
+            return self.own
+        return Sketch.of(self._frame, self._kinds, shared)
+
+
+def _name_hash(name: str) -> int:
+    return zlib.crc32(name.strip().lower().encode())
+
+
 _STORED_BY_COLUMN = ("levels", "hashes", "marks", "starts")
 
 
@@ -240,7 +264,7 @@ def _rough_mass(smiles: pl.Series) -> pl.Series:
 
 
 def _with_one_hot_joined(frame: pl.DataFrame) -> Iterator[pl.Series]:
-    """Neighbouring columns of 0 and 1, with at most one 1 a row, become the category that they spell."""
+    """Neighbouring columns of flags, with at most one set in a row, become the category that they spell."""
     columns = frame.get_columns()
     flags = [_as_flags(column) for column in columns]
     starts, taken = [], None
@@ -265,7 +289,9 @@ def _as_flags(column: pl.Series) -> Array | None:
     column = column.alias("")
     if column.dtype == pl.String and column[0] in spellings:
         column = column.replace_strict(spellings, default=None)
-    if not column.dtype.is_numeric() or column[0] not in (0, 1):
+    if not column.dtype.is_numeric() or column.head(100).n_unique() > 2:
         return None
     values = column.to_numpy()
-    return values == 1 if ((values == 0) | (values == 1)).all() else None
+    # Scaling a table scales its flags too.
+    off, on = (0, 1) if values.min() == values.max() else (values.min(), values.max())
+    return values == on if ((values == off) | (values == on)).all() else None

@@ -1,0 +1,59 @@
+"""Rows stay the same rows through an analyst's edits, and strangers stay strangers."""
+
+from functools import cache
+from itertools import permutations
+
+import polars as pl
+import pytest
+
+from lastlook.tables import chem
+from lastlook.tables.identity.linkage import link
+from lastlook.tables.identity.sketch import Sketch
+from lastlook.tables.read.reader import read_table
+from testbed.edits import edited, halves
+from testbed.server import make_table
+
+FILES = ["penguins.csv", "titanic_train.csv", "german.data", "day.csv", "ENB2012_data.xlsx"]
+read = cache(read_table)
+
+
+def linkage(old, new, kinds):
+    return link(Sketch.from_arrays(Sketch.of(old, kinds).as_arrays()), Sketch.of(new, kinds))
+
+
+CHAINS = [(FILES[seed % len(FILES)], seed) for seed in range(25)]
+SCALED_FLAGS, ONLY_DERIVED_COLUMNS = ("german.data", 10_829), ("BBBP.csv", 10_823)
+
+
+@pytest.mark.parametrize(("file", "seed"), [*CHAINS, SCALED_FLAGS, ONLY_DERIVED_COLUMNS])
+def test_edited_rows_are_linked_to_themselves(data, file, seed):
+    table = read(data / file)
+    new, origins, edits = edited(table.frame, seed)
+    found = linkage(table.frame, new, table.reading.kinds)
+    assert found.in_doubt or (found.rows == origins).mean() > 0.95, edits
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_disjoint_halves_are_strangers(data, file):
+    table = read(data / file)
+    found = linkage(*halves(table.frame, seed=0), table.reading.kinds)
+    assert (found.rows.max(), found.in_doubt) == (-1, False)
+
+
+def test_unrelated_tables_raise_no_question(data):
+    for old, new in permutations((read(data / file) for file in FILES), 2):
+        found = linkage(old.frame, new.frame, old.reading.kinds | new.reading.kinds)
+        assert (found.rows.max(), found.in_doubt) == (-1, False)
+
+
+@pytest.mark.parametrize(("rows", "edit"), [(100, pl.col("c")), (300, pl.col("c") * 1000)])
+def test_strangers_raise_no_question_in_a_small_or_partly_rescaled_table(rows, edit):
+    found = linkage(make_table(rows), make_table(rows).with_columns(edit), {})
+    assert (found.rows.max(), found.in_doubt) == (-1, False)
+
+
+def test_a_base_and_its_salts_are_one_molecule():
+    pytest.importorskip("rdkit")
+    forms = pl.Series(["NCc1ccncc1", "[NH3+]Cc1ccncc1.[Cl-]", "NCc1ccncc1.Cc1ccc(cc1)S(=O)(=O)O"])
+    assert set(chem.parents(forms)) == {"NCc1ccncc1"}
+    assert set(chem.scaffolds(forms)) == {"c1ccncc1"}
