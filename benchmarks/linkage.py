@@ -35,7 +35,7 @@ from testbed.edits import edited, halves
 from testbed.server import Server
 
 # The linkage was developed on lower seeds.
-FIRST_SEED = 20_000
+FIRST_SEED = 50_000
 HALVES_A_TABLE = 10
 LARGE = (1_000_000, 50)
 
@@ -53,8 +53,11 @@ def design(dataset: DatasetView) -> dict[str, object]:
     """On the number with the most values, so that any version of a table makes an experiment."""
     numbers = [column for column in dataset.columns if column.kind == "number" and column.distinct > 2]
     target = max(numbers or dataset.columns, key=lambda column: (-column.missing, column.distinct))
-    molecules = [column.name for column in dataset.columns if column.kind == "smiles"]
-    return {"dataset_id": dataset.id, "target": target.name, "exclude": molecules, "accept_reuse": True}
+    features = [c.name for c in dataset.columns if c.kind == "number" and c.distinct > 1 and c is not target]
+    # Molecules' descriptors would take most of the time.
+    molecules = [column.name for column in dataset.columns if column.kind == "smiles" and features]
+    columns = {"target": target.name, "include": features, "exclude": molecules}
+    return columns | {"dataset_id": dataset.id, "accept_reuse": True}
 
 
 def prepare(folder: Path, tables: Sequence[Path]) -> None:
@@ -94,7 +97,11 @@ def chain(folder: Path, path: Path, seed: int, state: str) -> str:
         dataset, experiment = upload(workspace, table), None
         with suppress(LastlookError):
             experiment = create(workspace, dataset, fresh_test=True)
-        if (experiment or create(workspace, dataset)).test.fresh:
+        try:
+            experiment = experiment or create(workspace, dataset)
+        except LastlookError as refusal:
+            return f"refused ({refusal})"
+        if experiment.test.fresh:
             print(f"Called fresh: {path.name}, seed {seed}, {state}, {edits}", flush=True)
             return "called fresh"
         return "not fresh, with a question" if reuse.doubts(workspace, dataset.id) else "not fresh"

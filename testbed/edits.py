@@ -109,7 +109,7 @@ def filter_rows(table, random):
         kept = table.filter(column <= column.quantile(share))
     elif way == "labels" and labels(table):
         column = table[str(random.choice(labels(table)))]
-        kept = table.filter(column != column[int(random.integers(len(column)))])
+        kept = table.filter(column.ne_missing(column[int(random.integers(len(column)))]))
     elif way == "complete":
         kept = table.drop_nulls()
     else:

@@ -22,10 +22,15 @@ def linkage(old, new, kinds):
 
 
 CHAINS = [(FILES[seed % len(FILES)], seed) for seed in range(25)]
-SCALED_FLAGS, ONLY_DERIVED_COLUMNS = ("german.data", 10_829), ("BBBP.csv", 10_823)
+HARD_CHAINS = [
+    pytest.param("german.data", 10_829, id="scaled flags"),
+    pytest.param("BBBP.csv", 10_823, id="only derived columns"),
+    pytest.param("AirQualityUCI.csv", 20_244, id="rows of gaps filled"),
+    pytest.param("penguins.csv", 20_491, id="only labels and derived columns"),
+]
 
 
-@pytest.mark.parametrize(("file", "seed"), [*CHAINS, SCALED_FLAGS, ONLY_DERIVED_COLUMNS])
+@pytest.mark.parametrize(("file", "seed"), CHAINS + HARD_CHAINS)
 def test_edited_rows_are_linked_to_themselves(data, file, seed):
     table = read(data / file)
     new, origins, edits = edited(table.frame, seed)

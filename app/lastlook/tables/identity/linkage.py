@@ -16,7 +16,12 @@ from lastlook.tables.identity.hashing import positions
 from lastlook.tables.identity.learning import Rule, learn
 from lastlook.tables.identity.links import MOST_ROWS_SEARCHED, Linkage, Linker, enough_bits
 from lastlook.tables.identity.matching import NEIGHBOURS, SAMPLE_ROWS, Pool, sample
-from lastlook.tables.identity.resemblance import have_one_layout, have_one_pattern, have_one_source
+from lastlook.tables.identity.resemblance import (
+    have_one_census,
+    have_one_layout,
+    have_one_pattern,
+    have_one_source,
+)
 from lastlook.tables.identity.sketch import Sketch, Sort
 
 FEWEST_SEEDS, MOST_SEEDS, MOST_ANCHORS = 25, 400, 5_000
@@ -169,6 +174,8 @@ class _Search:
 
     def _may_be_disguised(self) -> bool:
         """Whether the tables are alike, and too few columns are unchanged to show that their rows differ."""
+        if have_one_census(self.old, self.new):
+            return True
         unchanged = _bits([pair for pair in self.pairs if pair.same_units])
         if unchanged >= min(math.log2(self.old.rows * self.new.rows), 0.7 * _bits(self.pairs)):
             return False

@@ -70,7 +70,7 @@ class Linker:
             return verdict, Linkage(rows)
         axes = [_with_stand_ins_unknown(axis, rows[rows >= 0]) for axis in self.axes]
         self._link_filled(rows, axes)
-        in_doubt = self._link_edited(rows)
+        in_doubt = self._link_edited(rows) or self._may_be_filled(rows, axes)
         if len(left := new_rows[rows < 0]) < MIN_FRESH_ROWS:
             # So few rows could make no test set of their own, and in doubt a row is not fresh.
             for row in left:
@@ -140,13 +140,18 @@ class Linker:
     def _link_filled(self, rows: Array, axes: list[Axis]) -> None:
         """Old rows with gaps, which may have been filled in any way, are linked on their other cells."""
         free = _without(self.old_rows, rows)
-        gaps = np.column_stack([np.isnan(axis.place[axis.old.levels[free]]) for axis in axes])
+        gaps = _gaps(axes, free)
         free, gaps = free[gaps.any(axis=1)], gaps[gaps.any(axis=1)]
         patterns, member, counts = np.unique(gaps, axis=0, return_inverse=True, return_counts=True)
         for pattern in np.argsort(-counts)[:MOST_GAP_PATTERNS]:
             known = [axis for axis, is_gap in zip(axes, patterns[pattern], strict=True) if not is_gap]
             if known:
                 Linker(self.old, self.new, known)._link_edited(rows, free[member == pattern], least_share=1)
+
+    def _may_be_filled(self, rows: Array, axes: list[Axis]) -> bool:
+        """Whether most of the unlinked rows may be unclaimed old rows that were mostly gaps."""
+        are_blank = _gaps(axes, _without(self.old_rows, rows)).mean(axis=1) >= 0.5
+        return bool(2 * are_blank.sum() > np.count_nonzero(rows < 0))
 
     def _link_edited(self, rows: Array, offered: Array | None = None, least_share: float = MOSTLY) -> bool:
         """Links rows that are nearer to an unclaimed old row than strangers. True if others are in doubt."""
@@ -170,6 +175,10 @@ class Linker:
             rows[left] = self.pair_off(left, _without(free, rows), least_share)
             return True
         return bool(min(near, usual) > MOSTLY and len(left) < len(linked) / 4)
+
+
+def _gaps(axes: Sequence[Axis], old_rows: Array) -> Array:
+    return np.column_stack([np.isnan(axis.place[axis.old.levels[old_rows]]) for axis in axes])
 
 
 def _without(old_rows: Array, taken: Array) -> Array:

@@ -38,6 +38,14 @@ def have_one_layout(old: Sketch, new: Sketch) -> bool:
     return share_alike > MOST and telling >= PATTERN_COLUMNS
 
 
+def have_one_census(old: Sketch, new: Sketch) -> bool:
+    """As many rows, and in most columns just as many of each value, which strangers do not have."""
+    # Any two designs, or sets of measurements, can have every value equally often.
+    old_ties, ties = ({c.ties for c in table.columns if np.ptp(c.counts) > 1} for table in (old, new))
+    fewest = max(2, min(len(old.columns), len(new.columns)) / 2)
+    return old.rows == new.rows and len(old_ties & ties) >= fewest
+
+
 def _tied_alike(old: list[RankedColumn], new: list[RankedColumn]) -> tuple[float, int]:
     """The share of columns with about as many ties on both sides, and how many of those have many."""
     ties = np.array([[each.ties for each in side] for side in (old, new)]) + MANY_TIES / 10
