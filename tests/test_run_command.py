@@ -60,6 +60,16 @@ def test_run_ranks_and_only_unlock_unlocks(lastlook, client, file):
     assert final["headline"] == experiment.final().headline
 
 
+@pytest.mark.parametrize(
+    "fault", ["alpha = 1", "seeds = 100\n" + NETWORK.replace("seeds = 1", "seeds = 100")]
+)
+def test_a_refused_file_costs_its_rows_nothing(lastlook, client, file, fault):
+    file.write_text(HEAD + NETWORK + '[[runs]]\nmodel = "mlp"\n' + fault)
+    assert lastlook("run", file).exit_code == 1
+    dataset = client.upload(file.with_name("table.csv"))
+    assert dataset.create_experiment(f"After {dataset.id}", "y", split={"seed": 1}).test.fresh
+
+
 def test_a_failed_run_fails_the_command(lastlook, server, file):
     file.write_text(HEAD + NETWORK + 'optimizer = "sgd"\nlearning_rate = 1e6')
     ran = lastlook("run", file, "--json", "--url", server.url)

@@ -56,6 +56,17 @@ def test_a_released_workspace_opens_whole(tmp_path, format):
         assert after["train_loss"][-1] < before["train_loss"][-1]
 
 
+@pytest.mark.parametrize("format", known_formats())
+def test_a_released_ledger_knows_its_rows_after_edits(tmp_path, format):
+    shutil.unpack_archive(FIXTURES / f"{format}.zip", tmp_path)
+    with Rig(tmp_path) as rig:
+        opened = next(each for each in rig.api.read("/experiments") if each["state"] == "opened")
+        [(file,)] = rig.sql("SELECT table_file FROM datasets WHERE id = ?", opened["dataset_id"])
+        table = pl.read_parquet(rig.workspace.files.path(file)).with_columns(pl.col(pl.Float64) * 2.54)
+        lock = rig.api.experiment(table.reverse(), opened["target"])["test"]
+        assert (lock["fresh"], lock["opened"]) == (False, lock["rows"])
+
+
 @pytest.mark.parametrize(
     "released", sorted(FIXTURES.with_name("bundles").glob("*.zip")), ids=lambda it: it.stem
 )
