@@ -57,6 +57,15 @@ def test_strangers_raise_no_question_in_a_small_or_partly_rescaled_table(rows, e
     assert (found.rows.max(), found.in_doubt) == (-1, False)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_near_values_in_one_column_link_no_strangers(seed):
+    narrow = make_table(120, seed=100 + seed).select(
+        x="a", is_high=pl.col("a") > 0, turn=pl.int_range(120) % 7
+    )
+    found = linkage(make_table(seed=seed), narrow, {})
+    assert (found.rows.max(), found.in_doubt) == (-1, False)
+
+
 def test_a_base_and_its_salts_are_one_molecule():
     pytest.importorskip("rdkit")
     forms = pl.Series(["NCc1ccncc1", "[NH3+]Cc1ccncc1.[Cl-]", "NCc1ccncc1.Cc1ccc(cc1)S(=O)(=O)O"])

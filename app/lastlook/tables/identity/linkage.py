@@ -141,7 +141,11 @@ class _Search:
 
     def _explain_enough(self, rules: list[Rule], margin: float = 1) -> bool:
         """Tables that share only a calendar, or only their subjects, are not versions of each other."""
-        agreeing = sum(axis.bits for axis in self._axes_of(rules) if not axis.is_index)
+        axes = self._axes_of(rules)
+        # Along one column every stranger has a near neighbour, so only the very same values count.
+        if len(axes) == 1 and np.isin(axes[0].new.hashes, axes[0].old.hashes).mean() < HOLDS:
+            return False
+        agreeing = sum(axis.bits for axis in axes if not axis.is_index)
         whole = min(sum(c.bits for c in table.columns if not c.is_index) for table in (self.old, self.new))
         needed = min(whole / 3, enough_bits(self.old, self.new))
         return agreeing >= needed and agreeing > margin * self._unexplained_bits(rules)
