@@ -129,7 +129,7 @@ class History:
         return split.model_copy(update={"method": found.method, "column": found.column})
 
     def _uses(self, keep_locked: bool) -> Array:
-        """As `splits.continue_in_order` takes them."""
+        """As `later_splits.continue_in_order` takes them."""
         uses = np.full(self.dataset.rows, NEW, np.int8)
         uses[self.rows_in((TEST,), lambda each: keep_locked and each.is_guarded and each.entry.pursued)] = (
             TEST

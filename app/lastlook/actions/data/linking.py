@@ -18,6 +18,7 @@ from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.identity.fingerprints import fingerprints
 from lastlook.tables.identity.hashing import positions
 from lastlook.tables.identity.linkage import link
+from lastlook.tables.identity.links import Linkage
 from lastlook.tables.identity.sketch import SUMMARY, Sketch, Sketches
 from lastlook.tables.read.reader import Table
 
@@ -111,14 +112,19 @@ def _link_changed(files: Files, sketches: Sketches, earlier: list[Dataset], link
             break
         if links.has_settled(identities := identities_of(files, other)):
             continue
-        found = link(old := load_sketch(files, other), sketches.to_match(old))
+        found = link_to(files, other, sketches)
         linked = np.flatnonzero(found.rows >= 0)
         links.add(other, identities, linked, found.rows[linked], settles=not found.in_doubt)
         links.resembles += [other] * found.in_doubt
         compared, rows = compared + 1, rows + other.rows
 
 
-def load_sketch(files: Files, dataset: Dataset) -> Sketch:
+def link_to(files: Files, dataset: Dataset, sketches: Sketches) -> Linkage:
+    old = _load_sketch(files, dataset)
+    return link(old, sketches.to_match(old))
+
+
+def _load_sketch(files: Files, dataset: Dataset) -> Sketch:
     if dataset.sketch_file is None:
         kinds = column_kinds(dataset)
         return Sketch.of(scan_columns(files, dataset, list(kinds)).collect(), kinds)
@@ -131,6 +137,6 @@ def add_missing_sketches(workspace: Workspace) -> None:
         lacking = session.scalars(select(Dataset).filter_by(sketch_file=None, deleted_at=None)).all()
     for dataset in lacking:
         with suppress(LastlookError), plain_storage_errors():
-            name = workspace.files.put_arrays(load_sketch(workspace.files, dataset).as_arrays())
+            name = workspace.files.put_arrays(_load_sketch(workspace.files, dataset).as_arrays())
             with workspace.write() as session:
                 session.get_one(Dataset, dataset.id).sketch_file = name

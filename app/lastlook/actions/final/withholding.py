@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from lastlook.actions.data.linking import load_sketch
+from lastlook.actions.data.linking import link_to
 from lastlook.actions.lookups import column_kinds, find_experiment
 from lastlook.protocol.splits import TEST
 from lastlook.protocol.task import Array
@@ -17,7 +17,6 @@ from lastlook.store.rows import load_split
 from lastlook.store.table_file import read_rows
 from lastlook.store.workspace import Workspace
 from lastlook.tables.identity.equal_rows import locked_rows
-from lastlook.tables.identity.linkage import link
 from lastlook.tables.identity.sketch import Sketches
 from lastlook.tables.read.reader import Table
 
@@ -45,7 +44,7 @@ def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: 
 
     @cache
     def linked(dataset: Dataset) -> Array:
-        return link(old := load_sketch(files, dataset), sketches.to_match(old)).rows
+        return link_to(files, dataset, sketches).rows
 
     names = pl.Series([None] * upload.frame.height, dtype=pl.String)
     for experiment, dataset in guarded:
