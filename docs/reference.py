@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from lastlook import cli
 from lastlook.families.family import Shape
-from lastlook.families.registry import FAMILIES
+from lastlook.families.registry import trained_families
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.schemas import requests
 from lastlook.schemas.search import SearchSpace
@@ -63,7 +63,7 @@ def fields(
 def settings() -> str:
     families = [
         fields(f"{family.label} (`{name}`)", family.settings, ["model"], family.defaults(Shape(100, 10, 2)))
-        for name, family in FAMILIES.items()
+        for name, family in trained_families().items()
     ]
     return "".join(
         [

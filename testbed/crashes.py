@@ -58,7 +58,7 @@ class User:
         while True:
             name = f"{task} {secrets.token_hex(4)}"
             try:
-                return self.create("experiments", "/experiments", json=fields | {"name": name})
+                return self.create("experiments", "/experiments", json=fields | {"name": name, "folds": 1})
             except httpx.HTTPStatusError as refusal:
                 assert refusal.response.json()["errors"][0]["field"] == "name"
 

@@ -77,6 +77,8 @@ class Api(httpx.Client):
     def experiment(self, table=None, target="y", name=None, **fields):
         dataset = self.upload(make_table() if table is None else table)
         name = name or f"Trial {dataset['id']}"
+        # One validation set takes a fifth of the time. `folds=None` asks for the product's default.
+        fields.setdefault("folds", 1)
         return self.submit("/experiments", name=name, dataset_id=dataset["id"], target=target, **fields)
 
     def launch(self, experiment, **settings):
@@ -101,8 +103,8 @@ class Api(httpx.Client):
         self.submit(path, run_id=run["id"], confirm=experiment["name"], **plan)
         return wait_for(lambda: (final := self.read(path))["status"] != "running" and final)
 
-    def predict(self, path, table):
-        response = self._ok(self.post(f"{path}/predict", files={"file": as_file(table)}))
+    def predict(self, path, table, **params):
+        response = self._ok(self.post(f"{path}/predict", files={"file": as_file(table)}, params=params))
         return pl.read_csv(io.BytesIO(response.content), infer_schema_length=None)
 
 

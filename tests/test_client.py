@@ -160,7 +160,7 @@ def test_runs_as_tables_and_figures(client, tmp_path):
     make_table(task="regression").write_csv(tmp_path / "table.csv")
     dataset = client.upload(tmp_path / "table.csv")
     assert dataset.earlier_use() is None
-    experiment = dataset.create_experiment("<i>Trial</i>", "y")
+    experiment = dataset.create_experiment("<i>Trial</i>", "y", folds=1)
     run = experiment.train(**QUICK, name="<a href='x'>net</a>", seeds=np.arange(2), dropout=np.float32(0.5))
     assert run.wait().status == "finished"
     baseline = client.run(experiment.wait().baseline_id)

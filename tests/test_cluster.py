@@ -80,7 +80,7 @@ def test_a_search_outlives_its_workers_and_equals_a_local_one(idle, server, tmp_
     table = make_table(task="regression")
     table = table.with_columns(y=table["y"] + np.random.default_rng(0).random(len(table)))
     client = Client(idle.url)
-    experiment = client.upload(table).create_experiment("On a cluster", "y")
+    experiment = client.upload(table).create_experiment("On a cluster", "y", folds=1)
     split = experiment.split_rows()
     development, test = table["y"][split.train + split.validation], table["y"][split.test]
     endless = {"patience": None, "max_epochs": 100_000}
@@ -120,7 +120,7 @@ def test_a_search_outlives_its_workers_and_equals_a_local_one(idle, server, tmp_
         assert tap.times_sent(test) == {0}
         tap.listener.close()
 
-    local = Client(server.url).upload(table).create_experiment("At home", "y")
+    local = Client(server.url).upload(table).create_experiment("At home", "y", folds=1)
     for run in experiment.runs():
         settings = run.settings.model_dump() | (
             {"max_epochs": run.fits[0].epochs_run} if run.search_id else {}

@@ -235,7 +235,7 @@ DAMAGE = {
     "'manifest.json' is missing": lambda files: without(files, "manifest.json"),
     "'model.json' is missing": lambda files: signed(without(files, "model.json")),
     "'../run.py' is not in its manifest": lambda files: files | {"../run.py": b"pass"},
-    "Upgrade Lastlook": lambda files: files | {"manifest.json": '{"lastlook_bundle": 2, "sha256": {}}'},
+    "Upgrade Lastlook": lambda files: files | {"manifest.json": '{"lastlook_bundle": 3, "sha256": {}}'},
     "unpacks to 130 MB": lambda files: files | {WEIGHTS: bytes(130 * 2**20)},
     "arrays of numbers": lambda files: signed(files | {WEIGHTS: b"\x80\x04N."}),
     "not valid at 'threshold'": lambda files: edited(files, "model.json", lambda it: it.update(threshold=7)),

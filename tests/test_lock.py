@@ -29,12 +29,13 @@ CLOCK = re.compile(
 )
 
 
-def bodies(run_id):
+def bodies(run_id, search):
     """What each route that is not a GET is sent. A new route fails the test until it is listed here."""
     upload = {"files": {"file": as_file(make_table(20, seed=0))}}
     return {
         "/api/experiments/{id}/budgets": {"json": {"model": "mlp", "fits": 9999, "reason": "More"}},
         "/api/experiments/{id}/runs": {"json": QUICK},
+        "/api/experiments/{id}/blends": {"json": {"run_ids": search["run_ids"]}},
         "/api/experiments/{id}/searches": {"json": SEARCH},
         "/api/experiments/{id}/searches/preview": {"json": SEARCH},
         "/api/experiments/{id}/searches/recommended": {},
@@ -97,7 +98,7 @@ def everything_shown(server, table, fields, all_routes):
     shown = {"created": CLOCK.sub(b"", str(experiment).encode())}
     for method, path in all_routes:
         url = server.url + re.sub(r"(\w+)/\{\w+\}", lambda match: f"{match[1]}/{ids[match[1]]}", path)
-        request = {} if method == "GET" else bodies(run["id"])[path]
+        request = {} if method == "GET" else bodies(run["id"], search)[path]
         if re.search("compar|experiments/.*/(curves|events)", path):
             request = {"params": {"runs": search["run_ids"]}}
         with api.stream(method, url, **request) as response:

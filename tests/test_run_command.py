@@ -102,7 +102,7 @@ def test_a_faulty_file_creates_nothing(lastlook, file, tmp_path, text, message):
     [
         (HEAD.replace('"y"', '"z"'), "'z'"),
         (HEAD + NETWORK + NETWORK + 'monitor = "roc_auc"', "does not suit regression"),
-        (HEAD + 50 * NETWORK.replace("seeds = 1", "seeds = 100"), "needs 5,000 mlp fits"),
+        (HEAD + 50 * NETWORK.replace("seeds = 1", "seeds = 100"), "needs 25,000 mlp fits"),
     ],
     ids=["target", "task", "budget"],
 )

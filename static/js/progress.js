@@ -17,8 +17,9 @@ function meter(name, place, done, total, detail) {
 }
 
 function fitMeter(fit, run) {
-  const { max_epochs: most = 1, patience } = run.settings;
+  const { max_epochs: most, patience } = run.settings;
   const name = `Seed ${fit.seed}${run.fits.length > run.seeds.length ? `, fold ${fit.fold + 1}` : ""}`;
+  if (!run.iterative) return meter(name, fit.ending ? "Done." : "", fit.ending ? 1 : fit.within_epoch, 1, "");
   // Only epochs of a second or more are worth following from within.
   const within = fit.within_epoch && run.seconds >= fit.epochs_run ? ` + ${Math.floor(100 * fit.within_epoch)}%` : "";
   const place = `epoch ${thousands(fit.epochs_run)}${within} of ${thousands(most)}`;

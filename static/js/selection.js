@@ -1,4 +1,4 @@
-// The runs ticked for comparison. They are kept apart from the table, whose rows come and go with filters and pages.
+// The runs ticked for a comparison or a blend. They are kept apart from the table, whose rows come and go with filters and pages.
 
 import { element, on } from "./dom.js";
 
@@ -10,9 +10,14 @@ on("change", "[data-select]", (box) => {
   else ids.delete(box.value);
   const inputs = [...ids].map((value) => element("input", { type: "hidden", name: "runs", value }));
   document.getElementById("selection").replaceChildren(ids.size ? `${ids.size} selected` : "", ...inputs);
+  showSelection();
 });
 
-document.addEventListener("rendered", () => {
+function showSelection() {
   const ids = selected();
   for (const box of document.querySelectorAll("[data-select]")) box.checked = ids.has(box.value);
-});
+  document.querySelector("#blend form")?.setAttribute("data-body", JSON.stringify({ run_ids: [...ids].map(Number) }));
+}
+
+document.addEventListener("rendered", showSelection);
+showSelection();

@@ -105,19 +105,7 @@ def test_going_past_a_budget_takes_a_recorded_raise(api):
     assert api.post(f"{path}/runs", json=QUICK).status_code == 409
 
 
-def test_the_recommended_search_tries_all_three_families(api):
-    experiment = api.experiment(make_table(rows=120))
-    path = f"/experiments/{experiment['id']}"
-    preview = api.read(f"{path}/searches/recommended")
-    assert api.submit(f"{path}/searches/recommended")["fits"] == preview["fits"]
-    api.settle(experiment)
-    runs = api.read(f"{path}/runs")["items"]
-    assert {(run["model"], run["status"]) for run in runs} == {
-        (m, "finished") for m in ("mlp", "linear", "boosting")
-    }
-
-
-def test_cross_validation_shares_folds_and_refits_by_default(api):
+def test_cross_validation_shares_folds(api):
     experiment = api.experiment(folds=3, repeats=2)
     run = api.train(experiment, **QUICK, seeds=[0, 1])
     split = api.read(f"/experiments/{experiment['id']}/split")
@@ -127,7 +115,6 @@ def test_cross_validation_shares_folds_and_refits_by_default(api):
     [versus] = api.read(f"/experiments/{experiment['id']}/comparison", runs=run["id"])["versus"]
     baseline = api.read(f"/runs/{experiment['baseline_id']}")
     assert versus["difference"]["value"] == pytest.approx(run["score"] - baseline["score"], abs=1e-3)
-    assert api.unlock(experiment, run)["plan"]["refit"]
 
 
 def test_nested_cross_validation_sees_through_a_search_on_noise(api):

@@ -122,7 +122,7 @@ def test_a_run_without_a_finite_loss_fails_and_never_ranks(api):
         ({"learning_rat": 0.1}, "learning_rat"),
         ({"monitor": "rmse"}, "monitor"),
         ({"model": "linear", "alpha": 5}, "alpha"),
-        ({"model": "forest"}, "model"),
+        ({"model": "blend"}, "model"),
     ],
 )
 def test_a_wrong_setting_is_tied_to_its_field(api, cancer, settings, field):

@@ -3,8 +3,17 @@
 import polars as pl
 import pytest
 
+from testbed.server import Server
+
 SOLUBILITY = "measured log solubility in mols per litre"
 SHORT = {"model": "mlp", "seeds": [0], "max_epochs": 12}
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    """A workspace of their own, since other tests split the same tables."""
+    with Server(tmp_path_factory.mktemp("real")) as server:
+        yield server.api
 
 
 @pytest.mark.parametrize(
@@ -37,7 +46,7 @@ def test_upload_to_finished_run(api, data, file, target, task):
 
 @pytest.mark.parametrize(
     ("file", "target", "molecules"),
-    [("delaney-processed.csv", SOLUBILITY, "descriptors"), ("BBBP.csv", "p_np", "morgan")],
+    [("delaney-processed.csv", SOLUBILITY, "descriptors"), ("BBBP.csv", "p_np", "both")],
 )
 def test_molecules_from_smiles_alone(empty_api, data, file, target, molecules):
     api = empty_api

@@ -28,7 +28,7 @@ def test_unlocking_takes_the_name_and_happens_once(api):
     result = api.unlock(experiment, run)
     assert [each["run_id"] for each in result["results"]] == [run["id"], experiment["baseline_id"]]
     assert api.post(path, json=plan).status_code == 200
-    for change in ({"run_id": other["id"]}, {"seeds": "all"}, {"refit": True}, {"threshold": 0.3}):
+    for change in ({"run_id": other["id"]}, {"seeds": "first"}, {"refit": True}, {"threshold": 0.3}):
         assert api.post(path, json=plan | change).status_code == 409
     assert api.read(path) == result
     assert api.read(f"/experiments/{experiment['id']}")["test"]["state"] == "opened"

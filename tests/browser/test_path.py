@@ -26,6 +26,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     upload(page, make_table())
     expect(page.locator("#columns tbody tr")).to_have_count(5)
     fill(page, Name="My trial")
+    page.get_by_label("One validation set").check()
     experiment = create_experiment(page)
     expect(page.locator("#context")).to_contain_text("Test set locked")
 
@@ -59,7 +60,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     curves = api.read(f"/runs/{run}/curves")
     assert trace(page, "Restored checkpoint")["x"] == [curve["best_epoch"] for curve in curves]
     assert trace(page, "Baseline")["y"][0] == pytest.approx(api.finished(run - 1)["score"], rel=1e-4)
-    page.get_by_label("Seeds in the chart").select_option("1")
+    page.get_by_label("Fits in the chart").select_option("1")
     expect(page.locator("#curves .scatterlayer .point")).to_have_count(1)
     drawn, stored = trace(page, "Validation"), curves[1]["val_loss"]
     assert drawn["x"] == sorted(set(drawn["x"]))
@@ -74,7 +75,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     expect(page.get_by_role("heading", level=1)).to_have_text("Keeper")
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text(
-        re.compile(r"Score “Keeper”, kept as .* first declared seed \(0\)")
+        re.compile(r"Score “Keeper”, kept as .* averaged over 2 seeds")
     )
     page.get_by_label("to confirm").fill("My trail")
     press(page, "Unlock the test set")
@@ -100,7 +101,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
 def test_a_stale_page_cannot_confirm_a_plan_that_it_did_not_show(page, api, expected_errors):
     experiment = api.experiment()
     run = api.train(experiment)
-    page.goto(f"/experiments/{experiment['id']}/final")
+    page.goto(f"/experiments/{experiment['id']}/final?run_id={run['id']}")
     expect(page.locator("#steps")).to_contain_text("above 0.5")
     api.patch(f"/runs/{run['id']}", json={"threshold": 0.3})
 

@@ -7,7 +7,7 @@ from lastlook.actions.training.budgets import DEFAULT_BUDGET
 from lastlook.families.candidates import recommended_search
 from lastlook.families.family import Shape
 from lastlook.families.network import NetworkSettings
-from lastlook.families.registry import FAMILIES
+from lastlook.families.registry import FAMILIES, trained_families
 from lastlook.protocol.preprocessing import Encoding, Preprocessing
 from lastlook.tables.samples import SAMPLES
 from lastlook_worker.engine import FitTask, Rows, advance, dump_state, predict
@@ -41,9 +41,12 @@ def test_what_is_given_wins_and_leaves_the_other_defaults_alone(given):
 def test_the_recommended_search_is_small_and_holds_every_family_and_the_default_network(shape):
     search = recommended_search(shape)
     settings = [each.settings for each in search]
-    assert {each.model for each in settings} == set(FAMILIES)
+    assert {each.model for each in settings} >= set(trained_families()) - (
+        {"forest"} if shape.rows > 100_000 else set()
+    )
     assert NETWORK.resolve({}, shape) in settings
-    assert FAMILIES["linear"].resolve({}, shape) not in settings  # The baseline is there already.
+    assert FAMILIES["linear"].resolve({}, shape) in settings  # So the baseline joins the blend.
+    settings += [each.settings for round in (2, 3) for each in recommended_search(shape, round)]
     assert len({each.model_dump_json() for each in settings}) == len(settings)
     assert sum(len(each.seeds) for each in search) <= DEFAULT_BUDGET / 10
 

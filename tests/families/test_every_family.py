@@ -8,7 +8,7 @@ import pytest
 
 from lastlook.export import bundle_file
 from lastlook.families.family import Shape
-from lastlook.families.registry import FAMILIES
+from lastlook.families.registry import trained_families
 from lastlook_worker import offline
 from lastlook_worker.engine import FitTask
 from testbed.rig import Rig, in_small_steps
@@ -16,7 +16,7 @@ from testbed.server import as_file, make_table
 from tests.engine.support import assert_identical, finish, make_rows, through_checkpoint
 from tests.export_support import download, reproduced, run_onnx, written
 
-every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+every_family = pytest.mark.parametrize("family", trained_families().values(), ids=trained_families())
 every_task = pytest.mark.parametrize("classes", [0, 2, 4])
 
 
@@ -36,7 +36,7 @@ def test_neither_slices_checkpoints_nor_neighbours_change_a_bit(family, classes)
     together = tasks(family, classes)
     for task, whole in zip(together, finish(together), strict=True):
         [sliced] = finish([task], 0, through_checkpoint)
-        assert (sliced.slices > 1) == family.iterative
+        assert (sliced.slices > 1) == (family.name != "linear")
         assert_identical(whole, sliced)
 
 

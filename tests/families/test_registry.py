@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from lastlook.families.network import NetworkSettings
-from lastlook.families.registry import FAMILIES
+from lastlook.families.registry import FAMILIES, trained_families
 from lastlook.protocol.fields import setting
 from lastlook_worker.engine.registry import TRAINERS
 from testbed.server import Server, make_table
@@ -24,7 +24,7 @@ def home_of(kind):
     return path.parent if path.stem == "trainer" else path
 
 
-@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+@pytest.mark.parametrize("family", trained_families().values(), ids=trained_families())
 def test_only_its_own_modules_and_the_samples_name_a_family(family):
     kinds = type(family), family.settings, type(TRAINERS[family.settings])
     modules = "|".join(re.escape(kind.__module__) for kind in kinds)

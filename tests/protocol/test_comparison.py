@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lastlook.protocol.comparison import lead_is_noise, verdict
+from lastlook.protocol.comparison import Contender, advise, lead_is_noise, verdict
 from lastlook.protocol.intervals import Estimate, difference
 
 
@@ -44,3 +44,32 @@ def test_the_best_of_many_equal_runs_often_looks_ahead_but_is_called_noise():
         believed += not lead_is_noise("rmse", lead, len(runs))
     assert ahead > 15
     assert believed <= 5
+
+
+@pytest.mark.parametrize(
+    ("metric", "complex", "simple", "standing", "floor", "choice", "learned"),
+    [
+        ("rmse", 1.0, 1.48, "tie", 2.0, 0, True),
+        ("rmse", 1.0, 1.004, "tie", 2.0, 1, True),
+        ("rmse", 1.0, 1.004, "ahead", 2.0, 0, True),
+        ("rmse", 1.1, 1.0, "tie", 2.0, 1, True),
+        ("rmse", 1.0, 1.004, "tie", 1.002, 0, True),
+        ("rmse", 1.0, 1.004, "tie", 0.9, 0, False),
+        ("roc_auc", 0.99, 0.988, "tie", 0.5, 0, True),
+        ("r2", 0.1, 0.098, "tie", -0.01, 1, True),
+        ("accuracy", 1.0, 1.0, "tie", None, 1, True),
+    ],
+)
+def test_the_simpler_model_is_advised_only_where_it_costs_next_to_nothing(
+    metric, complex, simple, standing, floor, choice, learned
+):
+    advice = advise(metric, (Contender("A", complex, 3), Contender("B", simple, 1)), standing, floor)
+    assert advice[:2] == (choice, learned)
+
+
+@pytest.mark.parametrize(
+    ("simple", "seed_error", "choice"), [(1.02, 0.015, 1), (1.02, 0.005, 0), (1.1, 0.2, 0)]
+)
+def test_a_slight_lead_that_seeds_explain_is_small_too(simple, seed_error, choice):
+    pair = Contender("A", 1.0, 3, seed_error), Contender("B", simple, 1)
+    assert advise("rmse", pair, "tie", None).choice == choice

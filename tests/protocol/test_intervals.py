@@ -10,7 +10,9 @@ from testbed.coverage import CASES, Case, coverage, draw, truths
 
 
 def sample(task, rows=114, noises=(1.0,), **options):
-    return draw(Case("", task, **options), np.random.default_rng(0), rows, list(noises))[:3]
+    y, model, rivals, _ = draw(Case("", task, **options), np.random.default_rng(0), rows, list(noises))
+    shift = 12 * (task == "regression")  # RMSLE needs positive values.
+    return y + shift, model + shift, [rival + shift for rival in rivals]
 
 
 def width(estimate):
@@ -120,7 +122,8 @@ def test_intervals_scale_with_the_target(scale):
     y, model, _ = sample("regression")
     scaled = estimates("regression", y * scale, model * scale)
     for name, plain in estimates("regression", y, model).items():
-        assert scaled[name].high / (1 if name == "r2" else scale) == pytest.approx(plain.high)
+        if name != "rmsle":
+            assert scaled[name].high / (1 if name == "r2" else scale) == pytest.approx(plain.high)
 
 
 def assert_ordered(task, y, first, second):

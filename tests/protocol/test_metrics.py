@@ -48,7 +48,7 @@ def test_roc_auc_averages_over_the_classes_present():
 
 def test_undefined_metrics_are_left_out():
     assert "roc_auc" not in scores("classification", np.ones(3, int), np.full((3, 2), 0.5))
-    assert set(scores("regression", np.full(7, 0.1), np.arange(7.0))) == {"rmse", "mae"}
+    assert set(scores("regression", np.full(7, 0.1), np.arange(7.0))) == {"rmse", "mae", "rmsle"}
     assert scores("classification", np.arange(2), np.full((2, 2), np.nan)) == {}
     assert scores("regression", np.zeros(0), np.zeros(0)) == {}
     assert math.isnan(score("r2", np.arange(2.0), np.full(2, 1e200)))

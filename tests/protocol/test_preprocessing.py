@@ -1,3 +1,4 @@
+import itertools
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -8,7 +9,10 @@ from hypothesis import strategies as st
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from lastlook.protocol.preprocessing import MAX_LEVELS, MAX_RAMPS, Encoding, Preprocessing
+from lastlook.protocol.preprocessing import Encoding, Preprocessing
+from lastlook.protocol.preprocessing.categories import MAX_LEVELS
+from lastlook.protocol.preprocessing.numbers import MAX_RAMPS
+from lastlook.protocol.preprocessing.words import MAX_WORDS
 
 # These names are special to polars.
 ODD_SCHEMA = {"": pl.Float64, "*": pl.String, "^a.*$": pl.Datetime("us"), "bit": pl.Boolean}
@@ -160,3 +164,38 @@ def test_a_linear_model_can_read_trend_and_weekend_from_a_date():
 
 def test_fingerprint_bits_stay_zero_or_one():
     assert encode([True] + [False] * 99, [True, False]).tolist() == [[1], [0]]
+
+
+def test_robust_scaling_tames_a_heavy_tail_and_leaves_other_columns_alone():
+    random = np.random.default_rng(0)
+    normal = random.normal(size=1000)
+    frame = pl.DataFrame({"normal": normal, "heavy": np.exp(3 * normal), "sparse": np.maximum(normal - 2, 0)})
+    plain, robust = (
+        Preprocessing.fit(frame, Encoding(robust=flag)).transform(frame) for flag in (False, True)
+    )
+    assert np.array_equal(plain[:, 0], robust[:, 0])
+    assert np.abs(robust[:, 1:]).max() <= 3 < plain[:, 1:].max(axis=0).min()
+    middle = [np.ptp(np.quantile(x[:, 1], [0.25, 0.75])) for x in (plain, robust)]
+    assert middle[0] < 0.05 and middle[1] > 1
+
+
+def test_the_native_encoding_has_a_column_each_with_nan_for_gaps_and_unseen_labels():
+    train = pl.DataFrame({"x": [1.0, None, 3.0], "c": ["b", "a", None]})
+    fitted = Preprocessing.fit(train, Encoding(native=True))
+    x = fitted.transform(pl.DataFrame({"x": [None, 2.0, 2.0], "c": ["b", "new", None]}))
+    np.testing.assert_array_equal(x, [[np.nan, 1], [0, np.nan], [0, np.nan]])
+    assert fitted.code_counts() == {1: 2}
+
+
+def test_words_are_those_that_several_training_rows_have():
+    train = pl.DataFrame({"^t$": ["Win £100 now!", "win £250, NOW", "see you 明天", "明天 once", None]})
+    fitted = Preprocessing.fit(train, texts=["^t$"])
+    assert fitted.columns[0].words == ["000", "now", "win", "£", "天", "明"]
+    x = fitted.transform(pl.DataFrame({"^t$": ["WIN win 999 prizes", None, ""]}))
+    np.testing.assert_allclose(x, [[np.log(5) / 2, 1, 0, 1, 0, 0, 0], [0] * 7, [0] * 7], rtol=1e-6)
+
+
+def test_all_text_columns_together_have_a_bounded_vocabulary():
+    words = ["".join(letters) for letters in itertools.product("abcdefghijkl", repeat=3)]
+    frame = pl.DataFrame(dict.fromkeys("ab", [" ".join(words)] * 2))
+    assert Preprocessing.fit(frame, texts="ab").width == MAX_WORDS + 2

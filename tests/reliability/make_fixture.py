@@ -24,6 +24,8 @@ def fill(rig):
     rig.add_worker()
     network = api.train(experiment, **QUICK, seeds=2)
     api.train(experiment, model="boosting", max_epochs=8, min_leaf_rows=5)
+    forest = api.train(experiment, model="forest", trees=5)
+    blend = api.submit(f"{path}/blends", run_ids=[experiment["baseline_id"], network["id"], forest["id"]])
     search = api.submit(f"{path}/searches", model="linear", grid={"C": [0.1, 10]})
     api.submit(f"{path}/budgets", model="mlp", fits=1000, reason="To be remembered")
     api.settle(experiment)
@@ -35,7 +37,7 @@ def fill(rig):
     api.submit(f"/runs/{stopped['id']}/stop")
     rig.add_worker()
     api.settle(experiment)
-    assert api.unlock(experiment, network, refit=True)["status"] == "finished"
+    assert api.unlock(experiment, blend, refit=True)["status"] == "finished"
     return experiment["id"], search["id"], stopped["id"]
 
 

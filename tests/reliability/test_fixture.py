@@ -37,7 +37,8 @@ def test_a_released_workspace_opens_whole(tmp_path, format):
         api = rig.api
         assert find_faults(rig.workspace) == []
         for path, answer in recorded["answers"].items():
-            assert_contains(api.read(path), answer)
+            # A later release may add families, too.
+            assert_contains(api.read(path)[: len(answer)] if "budgets" in path else api.read(path), answer)
 
         rig.add_worker()
         for path, rows in recorded["predictions"].items():

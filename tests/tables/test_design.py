@@ -328,7 +328,7 @@ def test_odd_column_names_are_only_names():
         ({"target": "a", "task": "classification"}, "task", "160 different values"),
         ({"positive_class": "w"}, "positive_class", "'u' and 'v'"),
         ({"metric": "rmse"}, "metric", "does not measure classification"),
-        ({"repeats": 2}, "repeats", "would be the same"),
+        ({"repeats": 2, "folds": 1}, "repeats", "would be the same"),
         ({"split": {"method": "group"}}, "column", "needs a column"),
         ({"split": {"method": "group", "column": "pair"}}, "split", "make 2 to divide"),
         ({"split": {"method": "time", "column": "pair"}}, "column", "dates or numbers"),

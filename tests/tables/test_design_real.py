@@ -57,7 +57,9 @@ def test_every_table_designs_from_its_target_alone(data, name):
     _, left_out, method = TABLES[name]
     assert np.bincount(result.sets) / frame.height == pytest.approx([0.6, 0.2, 0.2], abs=0.01)
 
-    left_out = left_out | {column for column, kind in kinds.items() if kind == "text"}
+    left_out = left_out | {
+        column for column, kind in kinds.items() if kind == "text" and column != "Comments"
+    }
     assert set(frame.columns) - {target, *result.schema.features} == left_out
     leaks = [finding.columns for finding in result.findings if finding.kind == "leak"]
     assert leaks == ([["casual", "registered"]] if name == "day.csv" else [])

@@ -32,13 +32,15 @@ def check_models(bundle: Bundle) -> None:
         {n: pl.Series([None], dtype=types.get(k, pl.String())) for n, k in design.features.items()}
     )
     features = feature_frame(blank, design)
-    for fit, model in bundle.fits:
+    for entry, model in bundle.fits:
         try:
             shape = predict_one(model, features).shape
         except (pl.exceptions.PolarsError, ValueError) as error:
-            raise bundle_file.damaged(f"the preprocessing of fold {fit.fold} is not sound") from error
+            raise bundle_file.damaged(f"the preprocessing of fold {entry.fit.fold} is not sound") from error
         if shape != ((1, len(design.classes)) if design.classes else (1,)):
-            raise bundle_file.damaged(f"the weights of {fit.key} do not give the outputs of its task")
+            raise bundle_file.damaged(
+                f"the weights in {entry.file('weights')} do not give the outputs of its task"
+            )
 
 
 def predict_csv(bundle: Bundle, file: Path) -> bytes:

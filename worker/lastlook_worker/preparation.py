@@ -24,6 +24,9 @@ class Labelled:
     def of(cls, numbers: Array, frame: pl.DataFrame, schema: Schema) -> "Labelled":
         return cls(numbers, feature_frame(frame, schema), targets(frame, schema))
 
+    def targets(self, numbers: Array) -> Array:
+        return self.y[np.searchsorted(self.numbers, numbers)]
+
     def take(self, numbers: Array) -> "Labelled":
         places = np.searchsorted(self.numbers, numbers)
         return Labelled(numbers, self.features[places], self.y[places])
@@ -40,12 +43,15 @@ def prepare(
 ) -> Prepared:
     """Everything learned here is learned from the rows in `train`."""
     fitting, choosing = development.take(train), development.take(validation)
-    preprocessing = Preprocessing.fit(fitting.features, encoding)
+    preprocessing = Preprocessing.fit(fitting.features, encoding, schema.texts)
     rows = Rows(
         x_train=preprocessing.transform(fitting.features),
         y_train=fitting.y,
         x_val=preprocessing.transform(choosing.features),
         y_val=choosing.y,
         classes=len(schema.classes),
+        code_counts=preprocessing.code_counts(),
+        target_scale=schema.target_scale,
+        non_negative=schema.non_negative,
     )
     return Prepared(preprocessing, rows)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from lastlook.export.bundle import Bundle, Card, FitRecord
+from lastlook.export.bundle import Bundle, Card, Entry, FitRecord, Part
 from lastlook.families.family import Shape
 from lastlook.families.predictor import Model
 from lastlook.families.registry import encoding_of, family_of
+from lastlook.protocol.blending import choose_weights
+from lastlook.protocol.experiment import Schema
 from lastlook.protocol.formatting import counted
 from lastlook.protocol.intervals import Estimate, estimates, resampling_units
 from lastlook.protocol.metrics import METRICS, MetricName, scores
@@ -18,7 +21,7 @@ from lastlook.protocol.task import Array
 from lastlook.store.files import file_hash
 from lastlook.versions import package_versions
 from lastlook_worker import engine
-from lastlook_worker.prediction import predict
+from lastlook_worker.prediction import predict, predict_one
 from lastlook_worker.preparation import Labelled, Prepared, prepare
 
 # Far below any effect on a conclusion, and above the rounding in which two machines may differ.
@@ -42,7 +45,7 @@ def reproduce(bundle: Bundle, frame: pl.DataFrame, file: Path, say: Callable[[st
     """Whether all numbers match. `frame` is the whole table; only a final model's test rows are used."""
     engine.use_one_thread()
     card = bundle.card
-    say(f"Retraining {card.run!r}: {counted(len(card.fits), 'fit')}.")
+    say(f"Retraining {card.run!r}: {counted(len(card.entries), 'fit')}.")
     for line in _circumstances(card, file):
         say(line)
     say(f"\n{'recorded':>56}{'retrained':>22}")
@@ -64,48 +67,68 @@ def _circumstances(card: Card, file: Path) -> Iterator[str]:
     for package, version in card.versions.items():
         if here.get(package) != version:
             yield f"Another version of {package}: {here.get(package, 'none')} here, {version} recorded."
-    if _used_gpu(card):
+    if any(map(_used_gpu, card.parts.values())):
         yield "The model was trained on a GPU, whose results need not repeat exactly."
 
 
-def _used_gpu(card: Card) -> bool:
-    return any(fit.device not in (None, "cpu") for fit in card.fits)
+def _used_gpu(part: Part) -> bool:
+    return any(fit.device not in (None, "cpu") for fit in part.fits)
 
 
 def _compare(bundle: Bundle, frame: pl.DataFrame) -> Iterator[tuple[str, list[Check]]]:
     card, design = bundle.card, bundle.card.design
-    originals = {fit.key: model for fit, model in bundle.fits}
+    originals = {entry.file("weights"): model for entry, model in bundle.fits}
     development = Labelled.of(bundle.development, frame[bundle.development], design)
     retrained = {}
-    for fold in bundle.folds:
-        prepared = prepare(development, *bundle.fold(fold), design, encoding_of(card.settings))
-        for fit, progress in _train(card, [fit for fit in card.fits if fit.fold == fold], prepared.rows):
-            model = Model(card.settings, prepared.preprocessing, engine.kept_weights(progress.state) or {})
-            retrained[fit.key] = model
-            heading = f"Seed {fit.seed}" + (f", fold {fold + 1}" if len(bundle.folds) > 1 else "")
-            yield heading, list(_fit_checks(card, fit, progress, originals[fit.key], model, prepared))
+    for (folder, part), fold in product(card.parts.items(), bundle.folds):
+        prepared = prepare(development, *bundle.fold(fold), design, encoding_of(part.settings))
+        for fit, progress in _train(part, [fit for fit in part.fits if fit.fold == fold], prepared.rows):
+            key = Entry(folder, part, fit).file("weights")
+            weights = engine.kept_weights(progress.state) or {}
+            retrained[key] = model = Model(part.settings, prepared.preprocessing, weights)
+            heading = f"{part.run!r}: " * bool(folder) + f"Seed {fit.seed}"
+            heading += f", fold {fold + 1}" * (len(bundle.folds) > 1)
+            yield heading, list(_fit_checks(design, fit, progress, originals[key], model, prepared))
+    if not all(model.weights for model in retrained.values()):
+        return
+    again = replace(bundle, models=[retrained[key] for key in originals])
 
-    if card.test is not None and all(model.weights for model in retrained.values()):
+    if card.members and not card.members[0].refit_epochs:
+        yield "Blend", list(_blend_checks(again, development))
+    if card.test is not None:
         test = Labelled.of(bundle.rows["test"], frame[bundle.rows["test"]], design)
-        prediction = predict(
-            replace(bundle.predictor, models=[retrained[fit.key] for fit in card.fits]), test.features
-        )
+        prediction = predict(again.predictor, test.features)
         units = resampling_units(design.split.method, bundle.rows["test_units"])
         found = estimates(design.task, test.y, prediction, units, card.threshold)
         yield "Test rows", list(_test_checks(card.test, found))
 
 
+def _blend_checks(bundle: Bundle, development: Labelled) -> Iterator[Check]:
+    """Runs that got no weight had no say in the others', so the members alone give the same weights."""
+    card, folds = bundle.card, [development.take(bundle.fold(fold)[1]) for fold in bundle.folds]
+
+    def out_of_fold(part: Part) -> Iterator[Array]:
+        for fold, rows in zip(bundle.folds, folds, strict=True):
+            seeds = [model for entry, model in bundle.fits if entry.part is part and entry.fit.fold == fold]
+            yield np.mean([predict_one(model, rows.features) for model in seeds], axis=0)
+
+    predictions = np.stack([np.concatenate([*out_of_fold(part)]) for part in card.members])
+    weights = choose_weights(card.design.metric, np.concatenate([rows.y for rows in folds]), predictions)
+    for part, weight in zip(card.members, weights.tolist(), strict=True):
+        yield _number(f"weight of {part.run[:22]!r}", part.weight, weight)
+
+
 def _train(
-    card: Card, records: list[FitRecord], rows: engine.Rows
+    part: Part, records: list[FitRecord], rows: engine.Rows
 ) -> Iterator[tuple[FitRecord, engine.Progress]]:
     """A fit that a user stopped is trained to the epoch at which they did."""
-    size = family_of(card.settings).stack_size(
-        card.settings, Shape(len(rows.y_train), rows.width, rows.classes)
+    size = family_of(part.settings).stack_size(
+        part.settings, Shape(len(rows.y_train), rows.width, rows.classes)
     )
     waiting = [
-        (record, engine.FitTask(card.settings, record.seed, rows, card.refit_epochs)) for record in records
+        (record, engine.FitTask(part.settings, record.seed, rows, part.refit_epochs)) for record in records
     ]
-    seconds, device = SLICE_SECONDS, "auto" if _used_gpu(card) else "cpu"
+    seconds, device = SLICE_SECONDS, "auto" if _used_gpu(part) else "cpu"
     while waiting:
         stack, waiting = waiting[:size], waiting[size:]
         steps = engine.advance([fit for _, fit in stack], seconds, device)
@@ -125,14 +148,19 @@ def _train(
 
 
 def _fit_checks(
-    card: Card, fit: FitRecord, progress: engine.Progress, original: Model, model: Model, prepared: Prepared
+    design: Schema,
+    fit: FitRecord,
+    progress: engine.Progress,
+    original: Model,
+    model: Model,
+    prepared: Prepared,
 ) -> Iterator[Check]:
-    if family_of(card.settings).iterative:
+    if family_of(model.settings).iterative:
         yield _number("epochs run", fit.epochs_run, progress.epochs_run)
         yield _number("kept epoch", fit.kept_epoch, progress.best_epoch)
     if fit.validation and model.weights:
-        prediction = engine.predict(card.settings, model.weights, prepared.rows.x_val)
-        found = scores(card.design.task, prepared.rows.y_val, prediction)
+        prediction = engine.predict(model.settings, model.weights, prepared.rows.x_val)
+        found = scores(design.task, prepared.rows.y_val, prediction)
         for name, value in fit.validation.items():
             yield _number(f"validation {METRICS[name].label}", value, found.get(name))
     same = _alike(original.preprocessing.model_dump(), model.preprocessing.model_dump())

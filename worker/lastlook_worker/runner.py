@@ -9,7 +9,7 @@ from lastlook.errors import LastlookError, UnavailableError
 from lastlook.store import queue
 from lastlook.store.heartbeats import BEAT_SECONDS
 from lastlook.store.workspace import Workspace, plain_storage_errors
-from lastlook_worker.jobs import final, predict, train
+from lastlook_worker.jobs import blend, final, predict, train
 
 IDLE_SECONDS = 0.015
 LONGEST_REST = 0.5
@@ -75,6 +75,8 @@ class Runner:
                 match lease.job.kind:
                     case "train":
                         train.train(lease, self.advance, self.leaving.is_set)
+                    case "blend":
+                        blend.blend(lease)
                     case "final":
                         final.evaluate(lease)
                     case "predict":
@@ -85,7 +87,7 @@ class Runner:
             raise
         except LastlookError as error:
             # Training and scoring can wait for a full disk to be cleared, but a request cannot.
-            if isinstance(error, UnavailableError) and lease.job.kind in ("train", "final"):
+            if isinstance(error, UnavailableError) and lease.job.kind in ("train", "blend", "final"):
                 raise
             lease.fail(str(error))
         except MemoryError:

@@ -94,6 +94,10 @@ class Experiment(ExperimentView, Handle):
         """Launch a search over `grid` and `ranges`. Without arguments, the recommended one."""
         return self._api.post(Search, f"{self._path}/searches{'' if space else '/recommended'}", space)
 
+    def blend(self, *runs: RunView | int, name: str | None = None) -> Run:
+        """Launch a weighted mean of these runs. It waits for those that are still training."""
+        return self._api.post(Run, f"{self._path}/blends", {"run_ids": [*map(_id, runs)], "name": name})
+
     def preview_search(self, **space: Any) -> SearchPreview:
         """Count what `search` would launch."""
         if not space:
@@ -132,10 +136,8 @@ class Experiment(ExperimentView, Handle):
         return self._api.get(Standing, f"{self._path}/standing")
 
     def suggested(self) -> Run:
-        """Wait for all runs, then give the best, or the simpler where it ties with the baseline."""
-        standing = self.wait().standing()
-        run_id = standing.versus.suggested_id if standing.versus else standing.baseline.id
-        return self._api.get(Run, f"/runs/{run_id}")
+        """Wait for all runs, then give the one that the standing advises."""
+        return self._api.get(Run, f"/runs/{self.wait().standing().suggested.id}")
 
     def compare(self, *runs: RunView | int, baseline: RunView | int | None = None) -> Comparison:
         other = None if baseline is None else _id(baseline)

@@ -103,14 +103,14 @@ class Run(RankedRun, Handle):
         """Permutation importance on the validation rows."""
         return pl.DataFrame(self._api.post(list[Importance], f"{self._path}/importance"))
 
-    def predict(self, table: TableLike, seeds: SeedChoice = "first") -> pl.DataFrame:
+    def predict(self, table: TableLike, seeds: SeedChoice | None = None) -> pl.DataFrame:
         """A row for each of the table's. Locked test rows get nulls, and the reason under `withheld`."""
         return _predict(self._api, self._path, self._experiment().classes, table, seeds=seeds)
 
-    def save_bundle(self, path: str | Path, seeds: SeedChoice = "first") -> Path:
+    def save_bundle(self, path: str | Path, seeds: SeedChoice | None = None) -> Path:
         return save(self._api.send("GET", f"{self._path}/bundle", query={"seeds": seeds}), path)
 
-    def save_onnx(self, path: str | Path, seeds: SeedChoice = "first") -> Path:
+    def save_onnx(self, path: str | Path, seeds: SeedChoice | None = None) -> Path:
         return save(self._api.send("GET", f"{self._path}/model.onnx", query={"seeds": seeds}), path)
 
 

@@ -61,11 +61,11 @@ def run(file: Path, url: str | None, home: Path, token: str | None, as_json: boo
 
 @click.command()
 @click.argument("experiment_id", metavar="EXPERIMENT", type=click.IntRange(0))
-@click.option("--run", "run_id", type=int, required=True, help="The run to be scored on the test rows.")
+@click.option("--run", "run_id", type=int, help="The run to be scored. By default the advised one.")
 @click.option("--baseline", "baseline_id", type=int, help="The run to compare with, if not the baseline.")
 @click.option("--refit/--no-refit", default=None, help="Train again on training and validation rows.")
 @click.option("--epochs", type=int, help="The refit's epochs.")
-@click.option("--seeds", type=click.Choice(["first", "all"]), help="The first seed, or the average of all.")
+@click.option("--seeds", type=click.Choice(["first", "all"]), help="The average of all seeds, or the first.")
 @click.option("--threshold", type=float, help="The decision threshold, with two classes.")
 @click.option("--confirm", help="The experiment's name. It is asked for if not given.")
 @url_option
@@ -74,7 +74,7 @@ def run(file: Path, url: str | None, home: Path, token: str | None, as_json: boo
 @json_option
 def unlock(
     experiment_id: int,
-    run_id: int,
+    run_id: int | None,
     confirm: str | None,
     url: str | None,
     home: Path,
@@ -89,6 +89,8 @@ def unlock(
     given = {name: value for name, value in options.items() if value is not None}
     with terminal.harmless_errors(), servers.connect(url, home, token) as client:
         experiment = client.experiment(experiment_id)
+        if run_id is None:
+            run_id = experiment.suggested().id
         plan = experiment.plan(run_id, **given)
         terminal.say(*plan.steps, plan.freshness.describe(), err=True)
         if confirm is None:

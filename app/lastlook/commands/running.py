@@ -30,8 +30,10 @@ def start(client: Client, recipe: ExperimentFile, folder: Path) -> Experiment:
             experiment.raise_budget(budget.model, budget.fits, budget.reason)
         _rehearse(experiment, [*map(_as_search, recipe.runs), *searches])
         undo.pop_all()
-    for run in recipe.runs:
-        experiment.train(**run.model_dump(exclude_unset=True))
+    ids = [experiment.baseline_id]
+    ids += [experiment.train(**run.model_dump(exclude_unset=True)).id for run in recipe.runs]
+    for blend in recipe.blends:
+        experiment.blend(*(ids[place] for place in blend.runs), name=blend.name)
     for search in searches:
         experiment.search(**search)
     return experiment

@@ -91,10 +91,9 @@ def show_ranking(experiment: Experiment, runs: Sequence[Run], standing: Standing
     )
     say(*(f"“{run.name}” failed. {run.error}" for run in runs if run.status == "failed"))
     say(standing.versus.message if standing.versus else None, standing.caution)
-    suggested = standing.versus.suggested_id if standing.versus else experiment.baseline_id
     say(
         "Validation scores are for choosing, and flatter the winner. The test set is still locked.",
-        f"To open it, once: lastlook unlock {experiment.id} --run {suggested}",
+        f"To open it, once: lastlook unlock {experiment.id} --run {standing.suggested.id}",
     )
 
 

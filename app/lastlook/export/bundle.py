@@ -2,18 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import orjson
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from lastlook.families.predictor import Model, Predictor
-from lastlook.families.registry import AnySettings
+from lastlook.families.registry import AnySettings, family_of
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
-from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.settings import MAX_EPOCHS
 from lastlook.protocol.task import Array
 from lastlook.tables.read.options import Reading
@@ -39,30 +39,63 @@ class FitRecord(BaseModel):
     device: str | None
     validation: dict[MetricName, float]
 
-    @property
-    def key(self) -> str:
-        return f"seed-{self.seed}-fold-{self.fold}"
+
+class Part(BaseModel):
+    """A run, whose prediction is the mean of its `fits`. `weight` is its share of a blend."""
+
+    run: str
+    settings: AnySettings
+    refit_epochs: int | None = Field(ge=1, le=MAX_EPOCHS)
+    fits: list[FitRecord]
+    weight: float = Field(1.0, gt=0, le=1)
 
 
-class Card(BaseModel):
-    """The model is the mean prediction of `fits`. Only the final model has `test`."""
+class Card(Part):
+    """A blend has `members` in place of fits. Only the final model has `test`."""
 
     experiment: str
-    run: str
     source: Source
     reading: Reading
     design: Schema
-    settings: AnySettings
-    refit_epochs: int | None = Field(ge=1, le=MAX_EPOCHS)
     threshold: float = Field(ge=0, le=1)
-    fits: list[FitRecord] = Field(min_length=1)
+    members: list[Part] = []
     test: dict[MetricName, Estimate] | None
     versions: dict[str, str]
+
+    @model_validator(mode="after")
+    def _has_models(self) -> Self:
+        if not all(part.fits and family_of(part.settings).trained for part in self.parts.values()):
+            raise ValueError("a model has no trained fits")
+        return self
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """By the folder that holds their files."""
+        return {f"members/{number}/": each for number, each in enumerate(self.members, 1)} or {"": self}
+
+    @property
+    def entries(self) -> list["Entry"]:
+        return [Entry(folder, part, fit) for folder, part in self.parts.items() for fit in part.fits]
+
+
+class Entry(NamedTuple):
+    """A fit's place in a bundle."""
+
+    folder: str
+    part: Part
+    fit: FitRecord
+
+    def file(self, kind: Literal["weights", "checkpoints"]) -> str:
+        return f"{self.folder}{kind}/seed-{self.fit.seed}-fold-{self.fit.fold}.safetensors"
+
+    @property
+    def preprocessing_file(self) -> str:
+        return f"{self.folder}preprocessing/fold-{self.fit.fold}.json"
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """The predictor's models follow the card's fits. Stopped fits have `checkpoints`, by `FitRecord.key`.
+    """The models follow the card's entries. Stopped fits have `checkpoints`, by file name.
 
     `rows` holds row numbers: `train`, `validation`, `test`, and each fold's `N.train` and `N.validation`.
     The final model's also has `test_units`, equal for test rows that are not independent.
@@ -70,16 +103,20 @@ class Bundle:
 
     card: Card
     rows: dict[str, Array]
-    predictor: Predictor
+    models: list[Model]
     checkpoints: dict[str, bytes] = field(default_factory=dict)
 
     @property
-    def fits(self) -> list[tuple[FitRecord, Model]]:
-        return list(zip(self.card.fits, self.predictor.models, strict=True))
+    def predictor(self) -> Predictor:
+        return Predictor(self.models, [part.weight / len(part.fits) for _, part, _ in self.card.entries])
 
     @property
-    def folds(self) -> dict[int, Preprocessing]:
-        return {fit.fold: model.preprocessing for fit, model in sorted(self.fits, key=lambda it: it[0].fold)}
+    def fits(self) -> list[tuple[Entry, Model]]:
+        return list(zip(self.card.entries, self.models, strict=True))
+
+    @property
+    def folds(self) -> list[int]:
+        return sorted({entry.fit.fold for entry in self.card.entries})
 
     @property
     def development(self) -> Array:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -14,7 +15,7 @@ from safetensors import SafetensorError
 
 from lastlook.errors import DamagedError, LastlookError, TooLargeError
 from lastlook.export.bundle import Bundle, Card
-from lastlook.families.predictor import Model, Predictor
+from lastlook.families.predictor import Model
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.task import Array
 from lastlook.store.files import pack, unpack
@@ -22,7 +23,7 @@ from lastlook.tables.design.features import feature_columns
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2  # A bundle of format 1 is one of format 2 that uses nothing new.
 MAX_BYTES = 4 * 2**30
 MAX_JSON_BYTES = 64 * 2**20
 # Weights hardly compress, so beyond a size that is harmless, a bundle is never many times its zip.
@@ -39,6 +40,7 @@ rows.safetensors   The row numbers of each set and fold, counting data rows from
 preprocessing/     What was learned about the columns from each fold's training rows.
 weights/           The kept weights of each fit. The model is the mean of their predictions.
 checkpoints/       For a stopped fit only: its last weights and optimiser state.
+members/           For a blend: those folders for each of its runs. model.json gives their weights.
 
 Nothing here is pickled, and no code in it is run.
 """
@@ -52,20 +54,20 @@ class Manifest(BaseModel):
 def dump(bundle: Bundle) -> bytes:
     """Equal bundles give equal bytes."""
     files = {"README.txt": README, "model.json": _json(bundle.card), "rows.safetensors": pack(bundle.rows)}
-    files |= {f"preprocessing/fold-{fold}.json": _json(each) for fold, each in bundle.folds.items()}
-    files |= {f"weights/{fit.key}.safetensors": pack(model.weights) for fit, model in bundle.fits}
-    files |= {f"checkpoints/{key}.safetensors": content for key, content in bundle.checkpoints.items()}
+    files |= {entry.preprocessing_file: _json(model.preprocessing) for entry, model in bundle.fits}
+    files |= {entry.file("weights"): pack(model.weights) for entry, model in bundle.fits}
+    files |= bundle.checkpoints
     if (size := sum(map(len, files.values()))) > MAX_BYTES:
         raise TooLargeError(
             f"The bundle would hold {size / 2**30:.1f} GB, and the limit is {MAX_BYTES // 2**30} GB. "
-            "Export only the first seed."
+            "Export only the first seed, or a smaller model."
         )
     manifest = Manifest(lastlook_bundle=FORMAT, sha256={name: _sha256(files[name]) for name in files})
     with ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in ({"manifest.json": _json(manifest)} | files).items():
             entry = ZipInfo(name)  # Dated 1980.
             entry.external_attr = 0o644 << 16
-            archive.writestr(entry, content, ZIP_STORED if name.startswith("weights/") else ZIP_DEFLATED, 1)
+            archive.writestr(entry, content, ZIP_STORED if "weights/" in name else ZIP_DEFLATED, 1)
     return buffer.getvalue()
 
 
@@ -80,15 +82,16 @@ def load(path: Path) -> Bundle:
 
     card = _parse(files, "model.json", Card.model_validate_json)
     rows = _parse(files, "rows.safetensors", unpack)
-    folds = {
-        fold: _parse(files, f"preprocessing/fold-{fold}.json", Preprocessing.model_validate_json)
-        for fold in {fit.fold for fit in card.fits}
-    }
-    models = (
-        Model(card.settings, folds[fit.fold], _parse(files, f"weights/{fit.key}.safetensors", unpack))
-        for fit in card.fits
-    )
-    bundle = Bundle(card, rows, Predictor.mean_of(*models))
+    preprocessing = cache(lambda name: _parse(files, name, Preprocessing.model_validate_json))
+    models = [
+        Model(
+            each.part.settings,
+            preprocessing(each.preprocessing_file),
+            _parse(files, each.file("weights"), unpack),
+        )
+        for each in card.entries
+    ]
+    bundle = Bundle(card, rows, models)
     _check_columns(bundle)
     _check_rows(bundle)
     return bundle
@@ -128,9 +131,9 @@ def _verified(archive: ZipFile) -> dict[str, bytes]:
     names = {entry.filename for entry in archive.infolist() if not entry.is_dir()}
     files = {name: read(name) for name in names & {"manifest.json"}}
     manifest = _parse(files, "manifest.json", Manifest.model_validate_json)
-    if manifest.lastlook_bundle != FORMAT:
+    if not 1 <= manifest.lastlook_bundle <= FORMAT:
         raise LastlookError(
-            f"The bundle has format {manifest.lastlook_bundle}, and this release reads format {FORMAT}. "
+            f"The bundle has format {manifest.lastlook_bundle}, and this release reads up to {FORMAT}. "
             "Upgrade Lastlook."
         )
     if strays := names - {"manifest.json", *manifest.sha256}:
@@ -163,13 +166,13 @@ def _check_columns(bundle: Bundle) -> None:
         raise damaged("its classes do not suit its task")
     fitted_as = {"text": "category", "smiles": "number"}
     wanted = [
-        (name, fitted_as.get(kind := design.features[feature], kind))
+        (name, "text" if name in design.texts else fitted_as.get(kind := design.features[feature], kind))
         for feature, names in feature_columns(design).items()
         for name in names
     ]
-    for fold, preprocessing in bundle.folds.items():
-        if not wanted or [(column.name, column.kind) for column in preprocessing.columns] != wanted:
-            raise damaged(f"the preprocessing of fold {fold} is for other columns than the model's")
+    for entry, model in bundle.fits:
+        if not wanted or [(column.name, column.kind) for column in model.preprocessing.columns] != wanted:
+            raise damaged(f"the preprocessing of fold {entry.fit.fold} is for other columns than the model's")
 
 
 def _check_rows(bundle: Bundle) -> None:
@@ -182,11 +185,12 @@ def _check_rows(bundle: Bundle) -> None:
         return rows
 
     parts = [f"{fold}.{part}" for fold in bundle.folds for part in ("train", "validation")]
+    refitted = all(part.refit_epochs for part in bundle.card.parts.values())
     for name in ("train", "validation", "test", *parts):
         rows = numbers(name)
         if (rows < 0).any() or (rows >= bundle.card.source.rows).any() or (np.diff(rows) <= 0).any():
             raise damaged(f"the row numbers of {name!r} do not ascend within the table")
-        if not len(rows) and not (bundle.card.refit_epochs and name.endswith(".validation")):
+        if not len(rows) and not (refitted and name.endswith(".validation")):
             raise damaged(f"{name!r} has no rows")
     development = bundle.development
     outside = any(not np.isin(numbers(name), development).all() for name in parts)

@@ -6,16 +6,21 @@ precision, as the engine does.
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from lastlook.errors import ConflictError, TooLargeError
+from lastlook.families.family import Family
 from lastlook.families.onnx_graph import Graph
 from lastlook.families.predictor import Predictor
 from lastlook.families.registry import family_of
 from lastlook.protocol.experiment import Schema
-from lastlook.protocol.preprocessing import CategoryColumn, DateColumn, NumberColumn, Preprocessing
+from lastlook.protocol.formatting import listed
+from lastlook.protocol.preprocessing import Preprocessing
+from lastlook.protocol.preprocessing.categories import CategoryColumn
+from lastlook.protocol.preprocessing.numbers import SOFT_LIMIT, DateColumn, NumberColumn
 from lastlook.protocol.task import Weights
 
 MAX_WEIGHT_BYTES = 2_000_000_000  # One protobuf message holds less than 2 GiB.
@@ -24,10 +29,17 @@ SECONDS_A_DAY = 86_400.0
 MOLECULES = "SMILES are not read here: compute their inputs with lastlook.tables.chem.molecule_features."
 
 
+def obstacle(families: Iterable[Family[Any]], texts: list[str]) -> str | None:
+    """Why a model of these families and free-text features has no ONNX graph, if so."""
+    if texts:
+        return f"ONNX cannot split {listed(texts)} into words. Download the bundle instead."
+    lacking = [family.label for family in families if not family.exports_onnx]
+    return f"{lacking[0]} does not export to ONNX. Download the bundle instead." if lacking else None
+
+
 def to_onnx(schema: Schema, predictor: Predictor, threshold: float) -> bytes:
-    for family in (family_of(model.settings) for model in predictor.models):
-        if not family.exports_onnx:
-            raise ConflictError(f"{family.label} does not export to ONNX. Download the bundle instead.")
+    if reason := obstacle((family_of(model.settings) for model in predictor.models), schema.texts):
+        raise ConflictError(reason)
     size = sum(array.nbytes for model in predictor.models for array in model.weights.values())
     if size > MAX_WEIGHT_BYTES:
         raise TooLargeError(
@@ -65,7 +77,7 @@ _Block = tuple[str, list[str]]
 
 def _matrix(graph: Graph, preprocessing: Preprocessing) -> str:
     """`Preprocessing.transform`. Numbers are scaled in one block, so a wide table makes few nodes."""
-    numbers = [column for column in preprocessing.columns if not isinstance(column, CategoryColumn)]
+    numbers = [column for column in preprocessing.columns if isinstance(column, NumberColumn | DateColumn)]
     blocks = _numbers(graph, numbers) if numbers else []
     for column in preprocessing.columns:
         if isinstance(column, CategoryColumn):
@@ -86,7 +98,11 @@ def _numbers(graph: Graph, columns: Sequence[NumberColumn | DateColumn]) -> list
     filled = graph.op("Where", missing, fill, values)
     clipped = graph.op("Min", graph.op("Max", filled, low), high)
     scaled = graph.op("Div", graph.op("Sub", clipped, centre), scale)
-    blocks = [(scaled, [c.name for c in columns])]
+    shown = scaled
+    if any(column.soft for column in columns):
+        bent = graph.op("Mul", scaled, [column.soft / SOFT_LIMIT for column in columns])
+        shown = graph.op("Div", scaled, graph.op("Sqrt", graph.op("Add", graph.op("Mul", bent, bent), 1.0)))
+    blocks = [(shown, [c.name for c in columns])]
     if flagged := [place for place, column in enumerate(columns) if column.indicator]:
         indicators = graph.cast(graph.op("Gather", missing, flagged, axis=1))
         blocks.append((indicators, [columns[place].name for place in flagged]))
@@ -116,7 +132,10 @@ def _category(graph: Graph, column: CategoryColumn) -> list[_Block]:
 def _prediction(graph: Graph, outputs: str, weights: Weights, classes: int) -> str:
     """Probabilities, or a column of values in the target's units."""
     if not classes:
-        return graph.op("Add", graph.op("Mul", outputs, weights["target_scale"]), weights["target_mean"])
+        values = graph.op("Add", graph.op("Mul", outputs, weights["target_scale"]), weights["target_mean"])
+        if "target_logged" in weights:
+            values = graph.op("Sub", graph.op("Exp", values), 1.0)
+        return graph.op("Max", values, weights["target_least"]) if "target_least" in weights else values
     if classes == 2:
         outputs = graph.op("Pad", outputs, [0, 1, 0, 0])  # Two classes share one logit: the other is 0.
     return graph.op("Softmax", outputs, axis=1)

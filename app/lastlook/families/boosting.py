@@ -1,9 +1,11 @@
 """Histogram gradient boosting."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from lastlook.families.family import HUGE, LARGE, Choices, Family, Shape
+from lastlook.families.family import HUGE, WIDE, Choices, Family, Shape
 from lastlook.protocol.fields import setting
+from lastlook.protocol.preprocessing import Encoding
 from lastlook.protocol.settings import StoppingSettings
 from lastlook.protocol.task import Task
 
@@ -25,22 +27,45 @@ class BoostingSettings(StoppingSettings):
     feature_share: float = setting(
         1.0, "Feature share", "The share of features tried at each split.", expert=True, gt=0, le=1
     )
+    categories: Literal["one_hot", "native"] = setting(
+        "one_hot",
+        "Categories and gaps",
+        "Native trees part categories into any two sets, and learn which way a missing value goes.",
+        expert=True,
+    )
 
 
 class Boosting(Family[BoostingSettings]):
     settings, label, complexity = BoostingSettings, "Boosting", 2
     epoch = "round"
 
+    def defaults(self, shape: Shape) -> dict[str, Any]:
+        return {"categories": "native"}
+
     def candidates(self, shape: Shape) -> Choices:
         rounds = min(1000, max(30, MOST_TREES // max(1, shape.classes)))
-        shared = {"l2": 1.0, "patience": 30, "max_epochs": rounds}
+        shared = {"l2": 1.0, "feature_share": 0.3, "patience": 40, "min_delta": 1e-5, "max_epochs": rounds}
+        # Where rounds are few or dear, each must do more.
+        is_dear = rounds < 300 or shape.rows >= HUGE or shape.width > WIDE
+        shared["learning_rate"] = 0.12 if is_dear else 0.06
         choices: Choices = {}
         if shape.rows < HUGE:
-            choices["small trees"] = shared | {"max_leaves": 6, "min_leaf_rows": 5, "feature_share": 0.3}
-        if shape.rows >= LARGE:
-            large = {"max_leaves": 31, "min_leaf_rows": 10, "feature_share": 0.5}
-            choices["large trees"] = shared | large | {"learning_rate": 0.08 if shape.rows < HUGE else 0.15}
+            choices["small trees"] = shared | {"max_leaves": 6, "min_leaf_rows": 5, "categories": "one_hot"}
+        if shape.rows >= HUGE or shape.width <= WIDE:
+            choices["large trees"] = shared | {"max_leaves": 31, "min_leaf_rows": 10}
         return choices
+
+    def space(self, shape: Shape) -> dict[str, Sequence[Any]]:
+        return {
+            "max_leaves": (3, 4, 8, 12, 20, 48),
+            "min_leaf_rows": (2, 5, 10, 20, 40),
+            "l2": (0.0, 1.0, 5.0, 20.0),
+            "feature_share": (0.15, 0.3, 0.5, 0.8),
+            "categories": ("native", "one_hot"),
+        }
+
+    def encoding(self, settings: BoostingSettings) -> Encoding:
+        return Encoding(native=settings.categories == "native")
 
     def checkpoint_bytes(self, settings: BoostingSettings, shape: Shape) -> int:
         return settings.max_epochs * shape.outputs * 2 * settings.max_leaves * TREE_NODE_BYTES

@@ -1,9 +1,12 @@
 """Runs to be, and those that the recommended search launches."""
 
+import random
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
 
-from lastlook.families.family import HUGE, Shape
-from lastlook.families.registry import FAMILIES
+from lastlook.families.family import Choices, Family, Shape
+from lastlook.families.registry import trained_families
 from lastlook.protocol.settings import Settings
 
 
@@ -17,14 +20,28 @@ class Candidate:
     fixed_epochs: int | None = None
 
 
-def recommended_search(shape: Shape) -> list[Candidate]:
-    """A few candidates that differ in kind. With many, the best validation score is mostly luck."""
-    return [
-        Candidate(
-            family.resolve(given, shape),
-            family.declared_seeds(None if shape.rows < HUGE else 1),
-            f"{family.label}: {name}",
-        )
-        for family in sorted(FAMILIES.values(), key=lambda family: family.complexity)
-        for name, given in family.candidates(shape).items()
+def recommended_search(shape: Shape, round: int = 1) -> list[Candidate]:
+    """A few runs that differ in kind, as a blend needs. Later rounds are seeded draws around them.
+
+    The families take turns, so that each has a score early.
+    """
+    by_family = [
+        [
+            Candidate(family.resolve(given, shape), [0], f"{family.label}: {name}")
+            for name, given in _choices(family, shape, round).items()
+        ]
+        for family in trained_families().values()
     ]
+    return [candidate for turn in zip_longest(*by_family) for candidate in turn if candidate]
+
+
+def _choices(family: Family[Any], shape: Shape, round: int) -> Choices:
+    first, space = family.candidates(shape), family.space(shape)
+    if round == 1:
+        return first
+    draw = random.Random(f"{family.name} {round}").choice
+    return {
+        f"{name}, variation {round - 1}": given | {setting: draw(values) for setting, values in space.items()}
+        for name, given in first.items()
+        if space
+    }

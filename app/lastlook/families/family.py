@@ -1,7 +1,7 @@
 """What a model family declares. Its trainer lives in the worker's engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -16,6 +16,7 @@ Choices: TypeAlias = dict[str, dict[str, Any]]
 
 # Training rows from which a table counts as such. docs/quality.md gives the reasons for the defaults.
 MEDIUM, LARGE, HUGE = 500, 2_000, 100_000
+WIDE = 256  # Features, likewise.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Family(ABC, Generic[S]):
     label: str
     # Of two runs that cannot be told apart, the one with the lower number is the simpler.
     complexity: int
+    # Whether it is launched from settings, and has a trainer.
+    trained = True
     # Whether the seed changes a fit, and how many seeds a run gets when it names none.
     seeded = True
     default_seeds = 1
@@ -72,6 +75,10 @@ class Family(ABC, Generic[S]):
 
     def candidates(self, shape: Shape) -> Choices:
         """Its part of the recommended search, by name."""
+        return {}
+
+    def space(self, shape: Shape) -> dict[str, Sequence[Any]]:
+        """The values from which later recommended searches draw variations of its candidates."""
         return {}
 
     def encoding(self, settings: S) -> Encoding:

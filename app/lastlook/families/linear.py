@@ -32,8 +32,9 @@ class Linear(Family[LinearSettings]):
     exports_onnx = True
 
     def candidates(self, shape: Shape) -> Choices:
-        penalty, values = ("C", (0.1, 10.0)) if shape.classes else ("alpha", (10.0, 100.0))
-        return {f"{penalty} {value:g}": {penalty: value} for value in values[: 2 if shape.rows < HUGE else 1]}
+        """The first is the baseline, which so joins the blend."""
+        shrunk = {"C": 0.05} if shape.classes else {"alpha": 100.0}
+        return {"default": {}} | ({"more shrinkage": shrunk} if shape.rows < HUGE else {})
 
     def checkpoint_bytes(self, settings: LinearSettings, shape: Shape) -> int:
         return 8 * (shape.width + 1) * shape.outputs

@@ -1,21 +1,22 @@
 """Multilayer perceptrons."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from lastlook.families.family import HUGE, LARGE, MEDIUM, Choices, Family, Shape
+from lastlook.families.family import HUGE, LARGE, MEDIUM, WIDE, Choices, Family, Shape
 from lastlook.families.onnx_graph import Graph
 from lastlook.protocol.fields import setting
 from lastlook.protocol.metrics import MetricName
-from lastlook.protocol.preprocessing import Encoding, most_ramps
+from lastlook.protocol.preprocessing import Encoding
+from lastlook.protocol.preprocessing.numbers import most_ramps
 from lastlook.protocol.settings import StoppingSettings
 from lastlook.protocol.task import Task, Weights
 
-WIDE = 256
 MOST_STACKED = 32
 STACK_CHECKPOINT_BYTES = 4 * 2**20
 # Multiplications in a stack's forward pass. Past this, arithmetic outweighs the overhead it shares.
@@ -87,6 +88,12 @@ class NetworkSettings(StoppingSettings):
         ge=0,
         le=256,
     )
+    scaling: Literal["standard", "robust"] = setting(
+        "standard",
+        "Number scaling",
+        "Robust scales a heavy-tailed column by its median and quartiles, and clips it smoothly.",
+        expert=True,
+    )
 
     @property
     def monitored_metric(self) -> MetricName | None:
@@ -100,7 +107,8 @@ class Network(Family[NetworkSettings]):
     size_setting = "hidden"
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
-        network = {"hidden": [128, 128] if shape.width <= WIDE else [64, 64], "averaging": 0.2}
+        hidden = [128, 128] if shape.width <= WIDE else [64, 64]
+        network = {"hidden": hidden, "averaging": 0.2, "scaling": "robust"}
         if shape.rows < LARGE:
             steps = {"batch_size": 64, "learning_rate": 0.002, "weight_decay": 1.0}
             return (
@@ -112,18 +120,29 @@ class Network(Family[NetworkSettings]):
         return network | {"bins": 32, "batch_size": 1024, "patience": 5, "max_epochs": 40}
 
     def candidates(self, shape: Shape) -> Choices:
-        default: Choices = {"default": {}}
-        if shape.rows >= LARGE:
-            return default
-        # Whether bins help depends on the table. A wide one has little room for them, and overfits sooner.
-        if shape.width > WIDE:
-            return default | {"more dropout": {"dropout": 0.4}}
-        if shape.rows < MEDIUM:
-            return default | {"binned numbers": {"bins": 8}}
-        return default | {"plain numbers": {"bins": 0}}
+        patient = {"min_delta": 1e-5}
+        deep = {"hidden": [64, 64, 64], "activation": "gelu", "bins": 16, "weight_decay": 0.2}
+        # A wide table overfits sooner.
+        deep |= {"dropout": 0.0, "learning_rate": 0.005} if shape.width <= WIDE else {"dropout": 0.4}
+        # The quickest comes first, so that a network has a score early.
+        choices: Choices = {"deep": patient | deep, "default": {}}
+        if shape.rows < HUGE:
+            smooth = {"hidden": [64, 64], "activation": "silu", "bins": 0, "weight_decay": 0.05}
+            steps = {"batch_size": 64 if shape.rows < 5 * LARGE else 256, "learning_rate": 0.003}
+            choices["smooth"] = patient | smooth | steps
+        return choices
+
+    def space(self, shape: Shape) -> dict[str, Sequence[Any]]:
+        return {
+            "hidden": ([64, 64], [128, 128], [256, 128], [64, 64, 64], [128, 128, 128]),
+            "bins": (0, 4, 8, 16, 32),
+            "dropout": (0.0, 0.05, 0.15, 0.3),
+            "learning_rate": (0.001, 0.002, 0.003, 0.005),
+            "weight_decay": (0.02, 0.1, 0.3, 1.0),
+        }
 
     def encoding(self, settings: NetworkSettings) -> Encoding:
-        return Encoding(bins=settings.bins)
+        return Encoding(bins=settings.bins, robust=settings.scaling == "robust")
 
     def stack_size(self, settings: NetworkSettings, shape: Shape) -> int:
         inputs = _inputs(settings, shape.width, shape.rows)

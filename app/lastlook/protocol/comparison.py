@@ -1,10 +1,13 @@
-"""What a paired difference means, in words."""
+"""What a paired difference means, and what to do about it."""
 
 from statistics import NormalDist
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from lastlook.protocol.intervals import QUANTILE, Estimate, Z
 from lastlook.protocol.metrics import METRICS, MetricName
+
+# Shares of the distance from a perfect score. Up to the second, a lead is small if seeds could explain it.
+SMALL_LEAD, SMALL_LEAD_OF_SEEDS = 0.005, 0.03
 
 Verdict: TypeAlias = Literal["ahead", "behind", "tie"]
 VERDICT_WORDS: dict[Verdict, str] = {
@@ -39,3 +42,48 @@ def lead_is_noise(name: MetricName, difference: Estimate, tries: int) -> bool:
     lead = abs(difference.value)
     margin = lead - min(abs(difference.low), abs(difference.high))
     return lead <= margin * NormalDist().inv_cdf(QUANTILE ** (1 / max(tries, 1))) / Z
+
+
+class Contender(NamedTuple):
+    """`seed_error` is the standard error of its score over its seeds."""
+
+    name: str
+    score: float
+    complexity: int
+    seed_error: float = 0.0
+
+
+class Advice(NamedTuple):
+    """`choice` is 0 for the first contender and 1 for the second. It has `learned` if it beats a constant."""
+
+    choice: int
+    learned: bool
+    reason: str
+
+
+def advise(
+    name: MetricName, pair: tuple[Contender, Contender], standing: Verdict, floor: float | None
+) -> Advice:
+    """The better score, unless the simpler model loses next to nothing. `floor` is a constant's score."""
+    metric = METRICS[name]
+    perfect = metric.most if metric.higher_is_better else metric.least
+    losses = [abs(each.score - perfect) for each in pair]
+    learned = [floor is None or loss < abs(floor - perfect) for loss in losses]
+    better = int(standing == "behind" or (standing == "tie" and losses[1] <= losses[0]))
+    if not any(learned):
+        return Advice(better, False, "Neither beats a constant guess, so neither is worth using.")
+    if not all(learned):
+        useful, useless = pair[learned.index(True)], pair[learned.index(False)]
+        reason = f"Prefer “{useful.name}”: “{useless.name}” does not beat a constant guess."
+        return Advice(learned.index(True), True, reason)
+    if standing != "tie":
+        return Advice(better, True, "")
+    leader, other = pair[better], pair[1 - better]
+    small = min(max(2 * leader.seed_error, SMALL_LEAD * losses[better]), SMALL_LEAD_OF_SEEDS * losses[better])
+    if other.complexity < leader.complexity and losses[1 - better] - losses[better] <= small:
+        return Advice(
+            1 - better, True, f"Prefer the simpler “{other.name}”: the lead is too small to matter."
+        )
+    if leader.complexity < other.complexity:
+        return Advice(better, True, f"Prefer “{leader.name}”: it is simpler, and scores no worse.")
+    return Advice(better, True, f"Prefer “{leader.name}” for its score: a tie is no evidence for the other.")

@@ -4,8 +4,10 @@ from pydantic import BaseModel, ConfigDict
 
 from lastlook.protocol.fields import Strict, setting
 from lastlook.protocol.metrics import MetricName
-from lastlook.protocol.task import Kind, MoleculeFeatures, SplitMethod, Task, Ungrouped
+from lastlook.protocol.task import Kind, MoleculeFeatures, SplitMethod, TargetScale, Task, Ungrouped
 
+DEFAULT_FOLDS = 5
+MOST_ROWS_FOLDED = 50_000
 MAX_FOLDS = 20
 MAX_REPEATS = 10
 
@@ -55,18 +57,27 @@ class ExperimentSpec(Strict):
     )
     exclude: list[str] = setting([], "Leave out", "Columns that the models must not see.")
     include: list[str] = setting(
-        [], "Put back", "Columns to use although they look like identifiers, free text or constants."
+        [], "Put back", "Columns to use although they look like identifiers, names or constants."
     )
     metric: MetricName | None = setting(
-        None, "Selection metric", "Ranks runs on the validation rows. Log loss or RMSE by default."
+        None,
+        "Selection metric",
+        "Ranks runs on the validation rows. Log loss, RMSE or RMSLE by default.",
     )
     split: SplitSpec | None = setting(
         None, "Split", "What it leaves out is as these rows had it before, or else as the table calls for."
     )
-    folds: int = setting(
-        1,
+    target_scale: TargetScale | None = setting(
+        None,
+        "Target scale",
+        "Log learns log(1 + target), so that errors count as ratios. Predictions keep the target's units. "
+        "Plain by default, unless the metric is RMSLE.",
+    )
+    folds: int | None = setting(
+        None,
         "Folds",
-        "1 keeps one validation set. More cross-validates on the training and validation rows together.",
+        "1 keeps one validation set. More cross-validates on all rows outside the test set. By default "
+        f"{DEFAULT_FOLDS}, up to {MOST_ROWS_FOLDED:,} such rows, unless a validation share or set is given.",
         ge=1,
         le=MAX_FOLDS,
     )
@@ -81,7 +92,7 @@ class ExperimentSpec(Strict):
     molecules: MoleculeFeatures = setting(
         "descriptors",
         "Molecule features",
-        "What a SMILES column becomes: descriptors or Morgan fingerprints.",
+        "What a SMILES column becomes: descriptors, Morgan fingerprints or both.",
     )
     fresh_test: bool = setting(
         False, "Fresh test set", "Draw the test rows only from rows that no earlier experiment had."
@@ -110,3 +121,8 @@ class Schema(BaseModel):
     split: SplitSpec
     folds: int
     repeats: int
+    target_scale: TargetScale = "plain"
+    # No development row has a target below zero, so no prediction is.
+    non_negative: bool = False
+    # The features that are read as words. Any other text is a category.
+    texts: list[str] = []

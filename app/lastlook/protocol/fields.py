@@ -1,6 +1,6 @@
 """How a setting is declared, once. Forms, API, command line and reference page are made from that."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
@@ -39,6 +39,6 @@ def trait(model: type[BaseModel], name: str, trait: Literal["task", "per_fit"]) 
     return declared.get(trait) if isinstance(declared, dict) else None
 
 
-def one_of(names: Iterable[str]) -> GetPydanticSchema:
+def one_of(names: Callable[[], Iterable[str]]) -> GetPydanticSchema:
     """Marks a string as a key of a registry, as that stands when a model with such a field is defined."""
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(Literal[tuple(names)]))
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(Literal[tuple(names())]))

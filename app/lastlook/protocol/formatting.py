@@ -45,3 +45,8 @@ def numbered(name: str, taken: Container[str]) -> str:
     """The name itself if it is free, or else such as "Trial 2"."""
     candidates = chain([name], (f"{name[:190]} {number}" for number in count(2)))
     return next(each for each in candidates if each not in taken)
+
+
+def joined(parts: Iterable[object]) -> str:
+    *first, last = map(str, parts)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from lastlook.protocol.task import Array
+from lastlook.protocol.task import Array, TargetScale
 
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
 
@@ -20,10 +20,10 @@ def decide(probabilities: Array, threshold: float = 0.5) -> Array:
     return probabilities.argmax(axis=1)
 
 
-def constant_prediction(y_train: Array, classes: int, rows: int) -> Array:
+def constant_prediction(y_train: Array, classes: int, rows: int, scale: TargetScale = "plain") -> Array:
     """The floor: the training rows' class shares for every row, or their mean when `classes` is 0."""
     if not classes:
-        return np.full(rows, mean(y_train))
+        return np.full(rows, np.expm1(mean(np.log1p(y_train))) if scale == "log" else mean(y_train))
     return np.tile(np.bincount(y_train, minlength=classes) / len(y_train), (rows, 1))
 
 

@@ -126,6 +126,19 @@ class Rmse(Metric):
         return Influence((np.square((y - prediction) / (value or 1)) - 1) * (value / 2 / len(y)))
 
 
+class Rmsle(Rmse):
+    name, label = "rmsle", "RMSLE"
+    help = "RMSE of log(1 + target), so that errors count as ratios: 0.1 is about 10%."
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        if min(y.min(), prediction.min()) < 0:
+            return math.nan
+        return super().score(np.log1p(y), np.log1p(prediction), threshold)
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        return super().influence(np.log1p(y), np.log1p(prediction), threshold, value)
+
+
 class Mae(Metric):
     name, label, task = "mae", "MAE", "regression"
     help = "Mean absolute error, in the target's units."
@@ -156,9 +169,9 @@ class R2(Metric):
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
-    for metric in (LogLoss(), Accuracy(), BalancedAccuracy(), RocAuc(), Rmse(), Mae(), R2())
+    for metric in (LogLoss(), Accuracy(), BalancedAccuracy(), RocAuc(), Rmse(), Mae(), R2(), Rmsle())
 }
-MetricName: TypeAlias = Annotated[str, one_of(METRICS)]
+MetricName: TypeAlias = Annotated[str, one_of(METRICS.keys)]
 
 
 def metrics_of(task: Task) -> list[MetricName]:

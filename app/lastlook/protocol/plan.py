@@ -11,12 +11,24 @@ from lastlook.protocol.metrics import MetricName
 
 
 class Entrant(BaseModel):
-    """One of a plan's models."""
+    """One of a plan's models. A blend is made of its `members`, each with its `weight`."""
 
     run_id: int
     seeds: list[int]
     kept_epochs: list[int]
     refit_epochs: int | None
+    weight: float = 1.0
+    members: list["Entrant"] = []
+
+    @property
+    def parts(self) -> list["Entrant"]:
+        return self.members or [self]
+
+    def shares(self, fits: int) -> list[float]:
+        """Each fit's share of the prediction. Fits follow the parts, and all seeds have equally many."""
+        folds = fits // sum(len(part.seeds) for part in self.parts)
+        counts = [(part.weight, len(part.seeds) * folds) for part in self.parts]
+        return [weight / count for weight, count in counts for _ in range(count)]
 
 
 class Plan(BaseModel):

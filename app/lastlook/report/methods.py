@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from lastlook.actions.final.plans import how_made
-from lastlook.families.registry import BASELINE_FAMILY, FAMILIES
-from lastlook.protocol.formatting import counted, show_estimate, show_value
+from lastlook.actions.final.plans import how_blended, how_made
+from lastlook.families.registry import BASELINE_FAMILY, FAMILIES, encoding_of
+from lastlook.protocol.formatting import counted, joined, show_estimate, show_value
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Entrant
+from lastlook.protocol.preprocessing.words import MAX_WORDS
 from lastlook.protocol.settings import Settings, StoppingSettings
 from lastlook.protocol.task import Task
 from lastlook.schemas.report import ReportData, TriedRun
@@ -38,7 +39,7 @@ TEST_UNITS = {
 
 
 def methods(record: ReportData) -> str:
-    sentences = [_data(record), *_split(record), *_preprocessing(record.experiment), *_development(record)]
+    sentences = [_data(record), *_split(record), *_preprocessing(record), *_development(record)]
     if record.final:
         sentences += [*_plan(record, record.final), *_test(record, record.final)]
     else:
@@ -76,19 +77,17 @@ def show_split(experiment: ExperimentView) -> str:
     }[split.method]
 
 
-def _joined(parts: Iterable[object]) -> str:
-    *first, last = map(str, parts)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def _times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
 def _data(record: ReportData) -> str:
     experiment = record.experiment
-    kinds = Counter(KIND_WORDS[kind] for kind in experiment.kinds.values())
-    features = f"{_joined(f'{n:,} {kind}' for kind, n in kinds.items())} feature{'s' * (kinds.total() > 1)}"
+    kinds = Counter(
+        "free-text" if name in experiment.texts else KIND_WORDS[kind]
+        for name, kind in experiment.kinds.items()
+    )
+    features = f"{joined(f'{n:,} {kind}' for kind, n in kinds.items())} feature{'s' * (kinds.total() > 1)}"
     aim = f"{len(experiment.classes)} classes" if experiment.classes else "regression"
     if experiment.positive_class is not None:
         aim += f", with “{experiment.positive_class}” as positive"
@@ -122,14 +121,15 @@ def _split(record: ReportData) -> Iterator[str]:
         yield f"Models were validated by {how} on the development rows{repeats}."
 
 
-def _preprocessing(experiment: ExperimentView) -> Iterator[str]:
-    kinds = set(experiment.kinds.values())
-    if "smiles" in kinds and experiment.molecules == "morgan":
-        size = f"radius {chem.MORGAN_RADIUS}, {chem.MORGAN_BITS:,} bits"
-        yield f"Molecules were represented by Morgan fingerprints ({size})."
-    elif "smiles" in kinds:
-        yield f"Molecules were represented by {len(chem.DESCRIPTORS)} RDKit descriptors."
-        kinds.add("number")
+def _preprocessing(record: ReportData) -> Iterator[str]:
+    experiment = record.experiment
+    kinds = {"words" if name in experiment.texts else kind for name, kind in experiment.kinds.items()}
+    if "smiles" in kinds:
+        descriptors = f"{len(chem.DESCRIPTORS)} RDKit descriptors"
+        bits = f"Morgan fingerprints (radius {chem.MORGAN_RADIUS}, {chem.MORGAN_BITS:,} bits)"
+        forms = {"descriptors": descriptors, "morgan": bits, "both": f"{descriptors} and {bits}"}
+        yield f"Molecules were represented by {forms[experiment.molecules]}."
+        kinds |= set() if experiment.molecules == "morgan" else {"number"}
     steps = [
         step
         for step, needs in [
@@ -137,11 +137,18 @@ def _preprocessing(experiment: ExperimentView) -> Iterator[str]:
             ("clipping and scaling of numbers", {"number", "date"}),
             ("encoding of dates", {"date"}),
             ("one-hot encoding of categories", {"category", "text"}),
+            (f"a bag of at most {MAX_WORDS:,} words", {"words"}),
         ]
         if kinds & needs
     ]
     if steps := steps + ["scaling of the target"] * (experiment.task == "regression"):
         yield f"Preprocessing ({', '.join(steps)}) was fitted on each model's own training rows."
+    if any(encoding_of(run.settings).native for run in record.runs):
+        yield "Trees with native categories took missing values and categories as they were."
+    if experiment.target_scale == "log":
+        yield "Models learned log(1 + target), and predictions were transformed back."
+    if experiment.non_negative:
+        yield "Negative predictions were raised to zero."
 
 
 def _development(record: ReportData) -> Iterator[str]:
@@ -149,7 +156,7 @@ def _development(record: ReportData) -> Iterator[str]:
     unlocked_at = record.final.created_at if record.final else datetime.max.replace(tzinfo=UTC)
     runs = [run for run in record.runs if run.created_at < unlocked_at]
     families = Counter(run.model for run in runs)
-    tried = _joined(f"{count:,} {FAMILIES[model].label.lower()}" for model, count in families.items())
+    tried = joined(f"{count:,} {FAMILIES[model].label.lower()}" for model, count in families.items())
     fits = counted(sum(run.fit_count for run in runs), "fit")
     yield (
         f"Counting the {BASELINE_FAMILY.label.lower()} baseline, we tried "
@@ -171,10 +178,27 @@ def _plan(record: ReportData, final: FinalView) -> Iterator[str]:
     roles = ("We chose {}.", "It was compared with {}.")
     for entrant, role in zip(plan.entrants, roles, strict=False):
         run = record.run(entrant.run_id)
-        yield role.format(_model(run, experiment.task))
-        yield from _making(experiment, run, entrant)
+        if entrant.members:
+            yield from _blend(record, entrant, role)
+        else:
+            yield role.format(_model(run, experiment.task))
+            yield from _making(experiment, run, entrant)
     if experiment.positive_class is not None:
         yield f"A row was called positive when its probability exceeded {plan.threshold:g}."
+
+
+def _blend(record: ReportData, entrant: Entrant, role: str) -> Iterator[str]:
+    experiment = record.experiment
+    members = (
+        f"{each.weight:.0%} {_model(record.run(each.run_id), experiment.task)}" for each in entrant.members
+    )
+    yield role.format(f"a blend of {joined(members)}")
+    yield (
+        "Its weights came from greedy ensemble selection (Caruana et al. 2004) on validation predictions. "
+        "Its validation score used weights chosen without the rows that they scored."
+    )
+    made = how_blended(entrant, experiment.rows, experiment.folds * experiment.repeats)
+    yield f"For the test, its members were {made}."
 
 
 def _making(experiment: ExperimentView, run: TriedRun, entrant: Entrant) -> Iterator[str]:
@@ -239,5 +263,5 @@ def _software(record: ReportData) -> Iterator[str]:
         if package in record.versions.keys() - unused
     ]
     if packages and record.devices:
-        devices = _joined(sorted({"the CPU" if device == "cpu" else "a GPU" for device in record.devices}))
-        yield f"Models were trained on {devices}, with {_joined(packages)}."
+        devices = joined(sorted({"the CPU" if device == "cpu" else "a GPU" for device in record.devices}))
+        yield f"Models were trained on {devices}, with {joined(packages)}."

@@ -2,12 +2,13 @@
 
 import hashlib
 import tomllib
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import tomli_w
 from pydantic import Field, ValidationError, model_validator
 
 from lastlook.errors import LastlookError
+from lastlook.families.blend import MAX_MEMBERS
 from lastlook.families.registry import FAMILIES
 from lastlook.protocol.experiment import ExperimentSpec
 from lastlook.protocol.fields import Strict
@@ -37,6 +38,13 @@ class NamedSpec(ExperimentSpec):
     accept_reuse: bool = False
 
 
+class BlendSection(Strict):
+    """`runs` are places among the file's `runs`, counted from 1. The baseline is 0."""
+
+    runs: list[Annotated[int, Field(ge=0)]] = Field(min_length=2, max_length=MAX_MEMBERS)
+    name: Name | None = None
+
+
 class ExperimentFile(Strict):
     split_digest: str | None = None
     recommended_search: bool = False
@@ -45,6 +53,14 @@ class ExperimentFile(Strict):
     budgets: list[BudgetRaise] = Field([])
     runs: list[RunRequest] = Field([])
     searches: list[SearchRequest] = Field([])
+    blends: list[BlendSection] = Field([])
+
+    @model_validator(mode="after")
+    def _blends_its_own_runs(self) -> Self:
+        for blend in self.blends:
+            if max(blend.runs) > len(self.runs) or len(set(blend.runs)) < len(blend.runs):
+                raise ValueError(f"A blend takes different runs from 0, the baseline, to {len(self.runs)}")
+        return self
 
 
 def digest_of(split: SplitView) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lastlook.families.registry import FAMILIES
+from lastlook.families.registry import FAMILIES, trained_families
 from lastlook.schemas.responses import ErrorView, Problem
 
 MOST_PROBLEMS = 20
@@ -23,7 +23,7 @@ def explain(errors: Iterable[Any], titles: Mapping[str, str] | None = None) -> E
         if error["type"] == "extra_forbidden":
             message = "There is no such setting here. Check its spelling"
         elif error["type"].startswith("union_tag"):
-            path, message = [*path, "model"], f"Choose one of {', '.join(FAMILIES)}"
+            path, message = [*path, "model"], f"Choose one of {', '.join(trained_families())}"
         while path and isinstance(path[-1], int):
             path.pop()
         steps = (f" {p + 1}" if isinstance(p, int) else f", {(titles or {}).get(p, p)}" for p in path)

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, create_model
 
+from lastlook.families.blend import MAX_MEMBERS
 from lastlook.families.family import Family
-from lastlook.families.registry import FamilyName, any_family
+from lastlook.families.registry import FamilyName, any_family, trained_families
 from lastlook.protocol.experiment import ExperimentSpec
 from lastlook.protocol.fields import Strict, setting
 from lastlook.protocol.settings import MAX_EPOCHS, Settings
@@ -70,7 +71,7 @@ class _RunRequest(Settings, Launch):
     """What the requests of all families have."""
 
 
-RunRequest: TypeAlias = Annotated[_RunRequest, any_family(_run_request)]
+RunRequest: TypeAlias = Annotated[_RunRequest, any_family(_run_request, trained_families)]
 
 
 def given_settings(request: RunRequest) -> dict[str, Any]:
@@ -79,6 +80,13 @@ def given_settings(request: RunRequest) -> dict[str, Any]:
 
 class SearchRequest(SearchSpace, Launch):
     pass
+
+
+class BlendRequest(Strict):
+    run_ids: list[Id] = setting(
+        ..., "Runs", "Two or more, finished or not. A blend stands for its members.", max_length=MAX_MEMBERS
+    )
+    name: Name | None = setting(None, "Name", "Made up if left empty.")
 
 
 class NestedRequest(Strict):
@@ -124,13 +132,13 @@ class PlanRequest(Strict):
     refit: bool | None = setting(
         None,
         "Refit",
-        "Train again on training and validation rows together. The default only under cross-validation.",
+        "Train again on training and validation rows together. The default only where the rows are in order.",
     )
     epochs: int | None = setting(
         None, "Refit epochs", "By default, the run's median kept epoch.", ge=1, le=MAX_EPOCHS
     )
     seeds: SeedChoice = setting(
-        "first", "Seeds", "Score the first declared seed, or the average prediction of all seeds."
+        "all", "Seeds", "Score the average prediction of all seeds, or the first declared seed."
     )
     threshold: Threshold | None = setting(
         None, "Decision threshold", "With two classes, for both models. By default, the run's own."

@@ -12,7 +12,7 @@ from lastlook.protocol.experiment import Finding, SplitSpec
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
 from lastlook.protocol.plan import Freshness, ModelResult, Plan, Reuse
-from lastlook.protocol.task import Kind, MoleculeFeatures, Status, Task
+from lastlook.protocol.task import Kind, MoleculeFeatures, Status, TargetScale, Task
 from lastlook.tables.read.options import Column, Reading
 
 LockState = Literal["locked", "opening", "opened"]
@@ -134,6 +134,9 @@ class ExperimentView(View):
     split: SplitSpec
     folds: int
     repeats: int
+    target_scale: TargetScale
+    non_negative: bool
+    texts: list[str]
     rows: dict[str, int]
     findings: list[Finding]
     floor: float | None
@@ -170,6 +173,13 @@ class FitView(View):
     device: str | None
 
 
+class MemberView(View):
+    """One of a blend's runs. `weight` is None until the blend has finished."""
+
+    run_id: int
+    weight: float | None
+
+
 class RunView(View):
     """Scores are on validation rows, from the kept weights. `spread` is the seeds' standard deviation."""
 
@@ -195,6 +205,7 @@ class RunView(View):
     seconds: float
     versions: dict[str, str]
     fits: list[FitView]
+    members: list[MemberView]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -290,7 +301,10 @@ class SearchView(View):
 
 
 class Versus(View):
-    """One run against another on the same validation rows. The difference is the first less the second."""
+    """One run against another on the same validation rows. The difference is the first less the second.
+
+    Unless `learned`, a constant guess beats both, and `suggested_id` is only the less bad.
+    """
 
     run_id: int
     other_id: int
@@ -298,6 +312,7 @@ class Versus(View):
     difference: Estimate | None
     verdict: Verdict
     suggested_id: int
+    learned: bool
     message: str
 
 
@@ -323,10 +338,14 @@ class Attempt(View):
 
 
 class Standing(View):
-    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise."""
+    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise.
+
+    `suggested` is the one advice, which pages, client and commands follow: `versus.suggested_id`.
+    """
 
     baseline: RunView
     leader: RunView | None
+    suggested: RunView
     versus: Versus | None
     tries: int
     active: int

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from lastlook.errors import LastlookError
-from lastlook.families.registry import DEFAULT_FAMILY, FAMILIES, FamilyName
+from lastlook.families.registry import DEFAULT_FAMILY, FAMILIES, TrainedName
 from lastlook.protocol.fields import Strict, setting
 from lastlook.protocol.formatting import show_value
 from lastlook.protocol.settings import Settings
@@ -41,7 +41,7 @@ class Range(Strict):
 class SearchSpace(Strict):
     """Every combination of `grid`, each with `samples` draws from `ranges`."""
 
-    model: FamilyName = DEFAULT_FAMILY.name
+    model: TrainedName = DEFAULT_FAMILY.name
     settings: dict[str, Any] = setting({}, "Fixed settings", "Settings that all runs share.")
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = setting(
         {}, "Values", "Several values for a setting. Every combination is tried."

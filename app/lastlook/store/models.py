@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from statistics import fmean
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import JSON, ForeignKey, Index, String, UniqueConstraint, exists, or_, text
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, object_session, relationship
 
+from lastlook.families.blend import BlendSettings
 from lastlook.families.family import Family
 from lastlook.families.registry import FAMILIES, AnySettings
 from lastlook.protocol.experiment import Finding, Schema
@@ -18,7 +19,7 @@ from lastlook.store.columns import Checked, Document, Moment, now
 
 # Only the first two are the user's to see and choose; the others serve a nested estimate or a plan.
 Role: TypeAlias = Literal["baseline", "candidate", "nested", "refit"]
-JobKind: TypeAlias = Literal["train", "final", "predict", "importance"]
+JobKind: TypeAlias = Literal["train", "blend", "final", "predict", "importance"]
 ArtifactKind: TypeAlias = Literal["checkpoint", "weights", "preprocessing", "predictions"]
 # A plan whose models cannot be made is withdrawn, which is possible only while the rows are unread.
 Stage: TypeAlias = Literal["preparing", "withdrawn", "opened", "scored"]
@@ -131,6 +132,8 @@ class Run(Entity):
     error: Mapped[str | None]
     score: Mapped[float | None]
     spread: Mapped[float | None]
+    # A blend's, in the order of its members.
+    weights: Mapped[list[float] | None] = mapped_column(JSON(none_as_null=True))
     seconds: Mapped[float] = mapped_column(default=0.0)
     versions: Mapped[dict[str, str]] = mapped_column(JSON, default=dict)
     # Rises across the whole table, so that one query tells every watcher what has changed.
@@ -153,12 +156,35 @@ class Run(Entity):
     def family(self) -> Family[Any]:
         return FAMILIES[self.model]
 
+    @property
+    def member_ids(self) -> list[int]:
+        """Empty for any run but a blend."""
+        return self.settings.members if isinstance(self.settings, BlendSettings) else []
+
+    @property
+    def members(self) -> list["Member"]:
+        """A blend's runs. They have no weights until it has finished."""
+        weights = dict(zip(self.member_ids, self.weights or [], strict=False))
+        return [Member(id, weights.get(id)) for id in self.member_ids]
+
+    def parts(self, seeds: Literal["first", "all"]) -> list[tuple["Run", float, list["Fit"]]]:
+        """The trained runs that make its predictions, with their weights and fits. A blend has all seeds."""
+        session = object_session(self)
+        assert session
+        weighted = [(session.get_one(Run, id), weight) for id, weight in self.members if weight]
+        return [(run, weight, run.fits) for run, weight in weighted] or [(self, 1.0, self.fits_of(seeds))]
+
     def shares_of(self, seeds: Literal["first", "all"]) -> dict[int, float]:
         """Its predictor: each fit's id, with its share of the prediction."""
-        return {fit.id: 1.0 for fit in self.fits_of(seeds)}
+        return {fit.id: weight / len(fits) for _, weight, fits in self.parts(seeds) for fit in fits}
 
     def fits_of(self, seeds: Literal["first", "all"]) -> list["Fit"]:
         return [fit for fit in self.fits if seeds == "all" or fit.seed == self.seeds[0]]
+
+
+class Member(NamedTuple):
+    run_id: int
+    weight: float | None
 
 
 class Job(Entity):
@@ -252,7 +278,8 @@ class Final(Entity):
 
     @property
     def shares(self) -> list[dict[int, float]]:
-        return [dict.fromkeys(fit_ids, 1.0) for fit_ids in self.fit_ids]
+        entrants = zip(self.plan.entrants, self.fit_ids, strict=True)
+        return [dict(zip(ids, entrant.shares(len(ids)), strict=True)) for entrant, ids in entrants]
 
 
 class FinalPredictions(Base):

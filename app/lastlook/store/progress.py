@@ -14,6 +14,7 @@ from lastlook.protocol.task import ACTIVE, Array, Status
 from lastlook.store.models import Artifact, ArtifactKind, Fit, Job, Run, Segment
 
 SERIES = ("train_loss", "val_loss", "batch_loss", "monitored")
+NO_EPOCHS = np.empty((0, len(SERIES)))
 
 
 @dataclass

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, and_, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Integer, and_, column, exists, func, literal_column, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
+from lastlook.protocol.task import ACTIVE
 from lastlook.store import progress
-from lastlook.store.models import Final, Job
+from lastlook.store.models import Final, Job, Run
 from lastlook.store.workspace import Workspace
 
 HEAD_START = 2.0
@@ -21,10 +22,14 @@ TURN = 0.25
 MAX_CRASHES = 4
 
 _sibling = aliased(Job)
-# A final evaluation waits for the refits launched with it.
+_awaited = select(column("value", Integer)).select_from(
+    func.json_each(literal_column("jobs.payload"), "$.after")
+)
+# A final evaluation waits for the refits launched with it, and a blend for its members.
 _READY = and_(
     Job.error.is_(None),
     or_(Job.kind != "final", ~exists().where(_sibling.launch == Job.launch, _sibling.kind == "train")),
+    or_(Job.kind != "blend", ~exists().where(Run.id.in_(_awaited), Run.status.in_(ACTIVE))),
 )
 _IN_TURN = select(Job).where(_READY).order_by(Job.urgent.desc(), Job.served, Job.id).limit(1)
 
@@ -127,7 +132,7 @@ def claim(workspace: Workspace, worker: str) -> Lease | None:
 
 
 def _fail(session: Session, job: Job, reason: str) -> None:
-    if job.kind == "train":
+    if job.kind in ("train", "blend"):
         progress.fail_fits(session, job, reason)
         session.delete(job)
     elif job.kind == "final":

@@ -35,7 +35,8 @@ RING_COUNTER_IONS = (
 
 
 def feature_names(molecules: MoleculeFeatures) -> list[str]:
-    return list(DESCRIPTORS) if molecules == "descriptors" else [f"bit {i}" for i in range(MORGAN_BITS)]
+    bits = (f"bit {i}" for i in range(MORGAN_BITS * (molecules != "descriptors")))
+    return [*DESCRIPTORS * (molecules != "morgan"), *bits]
 
 
 def parents(smiles: pl.Series) -> pl.Series:
@@ -81,10 +82,13 @@ def _parent_finder() -> Callable[[Any], Any]:
 def molecule_features(smiles: pl.Series, molecules: MoleculeFeatures) -> list[pl.Series]:
     """Columns in the order of `feature_names`. An unreadable SMILES has missing descriptors and no bits."""
     distinct, places = _distinct(smiles)
-    if molecules == "descriptors":
-        return [pl.Series(column[places], nan_to_null=True) for column in _descriptors(distinct).T]
-    packed = np.ascontiguousarray(_morgan(distinct)[places].T)
-    return [pl.Series(byte & (128 >> bit) > 0) for byte in packed for bit in range(8)]
+    columns = []
+    if molecules != "morgan":
+        columns += [pl.Series(column[places], nan_to_null=True) for column in _descriptors(distinct).T]
+    if molecules != "descriptors":
+        packed = np.ascontiguousarray(_morgan(distinct)[places].T)
+        columns += [pl.Series(byte & (128 >> bit) > 0) for byte in packed for bit in range(8)]
+    return columns
 
 
 def _rdkit() -> Any:

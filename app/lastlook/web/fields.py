@@ -29,6 +29,8 @@ LABELS: dict[Any, str] = {
     "scaffold": "by molecular scaffold",
     "column": "as a column says",
     "morgan": "Morgan fingerprints",
+    "both": "descriptors and fingerprints",
+    "one_hot": "one-hot, with gaps filled",
     "smiles": "SMILES",
     "first": "the first declared seed",
     "all": "the average of all seeds",

@@ -10,14 +10,14 @@ const OVERLAY_POINTS = 12_000;
 const MOST_IN_LEGEND = 8;
 
 /** A run's fits that have epochs to show, each with its series. */
-const fitsOf = (run) => run.fits.filter(({ id }) => live.fits.has(id)).map((fit) => ({ ...fit, ...live.fits.get(fit.id), run }));
+const fitsOf = (run) => run.fits.filter(({ id }) => live.fits.get(id)?.val_loss.length).map((fit) => ({ ...fit, ...live.fits.get(fit.id), run }));
 
 function keptEpochs(fits) {
   const kept = fits.filter((fit) => fit.best_epoch && fit.run.iterative);
   const trace = (members, name, symbol) => ({
     x: members.map((fit) => fit.best_epoch),
     y: members.map((fit) => fit.val_loss[fit.best_epoch - 1]),
-    text: members.map((fit) => `${plain(fit.run.name)}, seed ${fit.seed}`),
+    text: members.map((fit) => `${plain(fit.run.name)}, seed ${fit.seed}${fit.run.fits.some(({ fold }) => fold) ? `, fold ${fit.fold + 1}` : ""}`),
     name, mode: "markers", cliponaxis: false,
     hovertemplate: `${name}: epoch %{x}, %{y:.4~g}<br>%{text}<extra></extra>`,
     marker: {
@@ -98,7 +98,7 @@ class CurveChart extends Chart {
       this.dataset.waiting = active ? "Waiting for the first epoch…" : "There is no epoch to show.";
       return null;
     }
-    const fits = begun.filter((fit) => !options.seed || fit.seed === Number(options.seed));
+    const fits = begun.filter((fit) => !options.seed || [`${fit.seed}`, `${fit.seed} ${fit.fold}`].includes(options.seed));
     const last = Math.max(2, ...fits.map((fit) => fit.val_loss.length));
     const data = [...(run ? inFull(run, fits, options) : overlaid(fits, options, last)), ...keptEpochs(fits)];
 

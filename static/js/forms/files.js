@@ -55,9 +55,16 @@ function ask(form, { message, errors: [{ field }], choices }) {
   buttons[0].focus();
 }
 
+function seedsQuery() {
+  const box = document.querySelector("[name=all_seeds]");
+  return box ? `?seeds=${box.checked ? "all" : "first"}` : "";
+}
+
+// A download is the model that was just tried.
+for (const type of ["click", "auxclick", "contextmenu"]) on(type, "a[data-model]", (link) => (link.search = seedsQuery()));
+
 async function predict(form) {
-  const seeds = form.elements.all_seeds?.checked ? "?seeds=all" : "";
-  const request = await sendFile(form, form.parentElement.getAttribute("api") + seeds, "Predicting for");
+  const request = await sendFile(form, form.parentElement.getAttribute("api") + seedsQuery(), "Predicting for");
   const [rows, withheld] = ["X-Rows", "X-Withheld-Rows"].map((name) => Number(request.getResponseHeader(name)));
   const link = element("a", { href: URL.createObjectURL(request.response), download: "predictions.csv" }, "Save them again");
   const reason = withheld ? `Withheld: ${counted(withheld, "row")} of this experiment’s test set, which only the final model may predict. ` : "";

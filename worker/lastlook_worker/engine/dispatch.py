@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lastlook.errors import LastlookError
+from lastlook.protocol.preprocessing.target import in_target_units
 from lastlook.protocol.settings import Settings
 from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.fits import ActiveFit, FitTask, Progress
@@ -48,7 +49,7 @@ def predict(settings: Settings, weights: Weights, x: Array) -> Array:
         if "target_scale" not in weights:
             return to_prediction(np.nan_to_num(outputs, copy=False), classes=max(2, len(outputs)))
         (values,) = outputs
-        return np.nan_to_num(values * weights["target_scale"].item() + weights["target_mean"].item())
+        return np.nan_to_num(in_target_units(values, weights))
     except (KeyError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise LastlookError(

@@ -1,14 +1,15 @@
 """One fold's rows, and what is learned from its training rows before any model is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from lastlook.protocol.preprocessing.target import fit_scaling, standardised
 from lastlook.protocol.settings import Settings
-from lastlook.protocol.task import Array
-from lastlook_worker.engine.trees import Binned, bin_features
+from lastlook.protocol.task import Array, TargetScale
+from lastlook_worker.engine.trees.growing import Binned, bin_features
 
 
 class Part(NamedTuple):
@@ -27,6 +28,9 @@ class Rows:
     x_val: Array
     y_val: Array
     classes: int
+    code_counts: dict[int, int] = field(default_factory=dict)
+    target_scale: TargetScale = "plain"
+    non_negative: bool = False
 
     @property
     def width(self) -> int:
@@ -39,14 +43,7 @@ class Rows:
 
     @cached_property
     def target_scaling(self) -> dict[str, Array]:
-        """The mean and scale that standardise a regression target, as they are stored with a model."""
-        if self.classes:
-            return {}
-        # Dividing by a power of two is exact, and keeps the squares of any finite target in range.
-        unit = 2.0 ** (np.frexp(np.abs(self.y_train).max())[1] - 1.0)
-        y = self.y_train / unit
-        scale = y.std() * unit if np.ptp(y) else unit
-        return {"target_mean": np.array([y.mean() * unit]), "target_scale": np.array([scale])}
+        return {} if self.classes else fit_scaling(self.y_train, self.target_scale, self.non_negative)
 
     @cached_property
     def train(self) -> Part:
@@ -58,7 +55,7 @@ class Rows:
 
     @cached_property
     def binned(self) -> Binned:
-        return bin_features(self.train.x)
+        return bin_features(self.train.x, self.code_counts)
 
     @cached_property
     def class_counts(self) -> Array:
@@ -75,6 +72,6 @@ class Rows:
 
     def _part(self, x: Array, y: Array) -> Part:
         if not self.classes:
-            y = (y - self.target_scaling["target_mean"]) / self.target_scaling["target_scale"]
+            y = standardised(y, self.target_scaling)
         # torch shares the memory of an array only if it is writeable.
         return Part(np.require(x, np.float32, ["C", "W"]), y.astype(np.int64 if self.classes else np.float64))

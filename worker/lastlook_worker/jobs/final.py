@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lastlook.families.blend import Blend
 from lastlook.families.predictor import Predictor
 from lastlook.protocol.comparison import verdict
 from lastlook.protocol.diagnostics import diagnose
@@ -57,7 +58,7 @@ def _score(
     results = [
         ModelResult(
             run_id=entrant.run_id,
-            model=predictor.models[0].settings.model,
+            model=Blend().name if entrant.members else predictor.models[0].settings.model,
             metrics=estimates(schema.task, rows.y, prediction, units, plan.threshold),
             diagnostics=diagnose(schema.task, rows.y, prediction, len(schema.classes), plan.threshold),
         )

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from lastlook.families.predictor import Model
 from lastlook.protocol.metrics import METRICS, MetricName, score
+from lastlook.protocol.task import Array
 from lastlook.store import errands
 from lastlook.store.models import Fit
 from lastlook.store.predictors import load_predictor
@@ -21,6 +23,12 @@ SHUFFLES = 5
 IMPORTANCE_CELLS = 50_000_000
 
 
+class Judged(NamedTuple):
+    model: Model
+    share: float
+    rows: engine.Rows
+
+
 def predict(lease: Lease) -> None:
     with lease.workspace.read() as session:
         schema = load_experiment(session, lease.job.experiment_id).schema
@@ -32,32 +40,46 @@ def predict(lease: Lease) -> None:
 def importance(lease: Lease) -> None:
     """How much worse the validation score gets when one column's values are shuffled among the rows."""
     shares = errands.shares(lease)
+    by_fold = defaultdict[int, list[Judged]](list)
     with lease.workspace.read() as session:
         experiment = load_experiment(session, lease.job.experiment_id)
-        chosen = load_predictor(session, shares).models
-        folds = [load_prepared(lease.workspace.files, experiment, session.get_one(Fit, id)) for id in shares]
+        for id, (model, share) in zip(shares, load_predictor(session, shares), strict=True):
+            fit = session.get_one(Fit, id)
+            rows = load_prepared(lease.workspace.files, experiment, fit).rows
+            by_fold[fit.fold].append(Judged(model, share, rows))
     harms = defaultdict[str, list[float]](list)
-    for model, prepared in zip(chosen, folds, strict=True):
-        for name, its_harms in _harms(model, prepared.rows, experiment.schema.metric, len(chosen)):
+    for judged in by_fold.values():
+        for name, its_harms in _harms(judged, experiment.schema.metric, len(shares)):
             harms[name] += its_harms
     table = pl.DataFrame({"feature": list(harms), "harms": list(harms.values())})
     summary = table.select("feature", mean=pl.col("harms").list.mean(), spread=pl.col("harms").list.std())
     errands.answer(lease, summary.drop_nans().sort("mean", descending=True, maintain_order=True))
 
 
-def _harms(
-    model: Model, rows: engine.Rows, metric: MetricName, folds: int
-) -> Iterator[tuple[str, list[float]]]:
-    random, spans = np.random.default_rng(0), model.preprocessing.spans()
-    affordable = IMPORTANCE_CELLS // (folds * len(spans) * rows.x_val.shape[1])
-    sample = random.permutation(len(rows.y_val))[: np.clip(affordable, 100, 5000)]
-    x, y = rows.x_val[sample], rows.y_val[sample]
-    sign = -1 if METRICS[metric].higher_is_better else 1
-    intact = score(metric, y, engine.predict(model.settings, model.weights, x))
+def _harms(judged: list[Judged], metric: MetricName, fits: int) -> Iterator[tuple[str, list[float]]]:
+    """Of the weighted mean of one fold's models, each of which has its own encoding of the same rows."""
+    random, spans = np.random.default_rng(0), [each.model.preprocessing.spans() for each in judged]
+    affordable = IMPORTANCE_CELLS // (fits * len(spans[0]) * max(each.rows.width for each in judged))
+    sample = random.permutation(len(judged[0].rows.y_val))[: np.clip(affordable, 100, 5000)]
+    matrices, y = [each.rows.x_val[sample] for each in judged], judged[0].rows.y_val[sample]
+    sign, total = -1 if METRICS[metric].higher_is_better else 1, sum(each.share for each in judged)
+
+    def scores(inputs: list[Array]) -> list[float]:
+        predicted = sum(
+            engine.predict(model.settings, model.weights, x.reshape(-1, x.shape[-1])) * share / total
+            for (model, share, _), x in zip(judged, inputs, strict=True)
+        )
+        return [score(metric, y, each) for each in np.split(predicted, len(inputs[0]))]
+
+    [intact] = scores([x[None] for x in matrices])
     # A copy of the rows for each shuffle, so that one prediction serves them all.
-    copies = np.tile(x, (SHUFFLES, 1, 1))
-    for name, span in spans.items():
-        copies[:, :, span] = [random.permutation(x[:, span]) for _ in range(SHUFFLES)]
-        predicted = engine.predict(model.settings, model.weights, copies.reshape(-1, x.shape[1]))
-        yield name, [sign * (score(metric, y, each) - intact) for each in np.split(predicted, SHUFFLES)]
-        copies[:, :, span] = x[:, span]
+    copies = [np.tile(x, (SHUFFLES, 1, 1)) for x in matrices]
+
+    def reorder(name: str, orders: Array) -> None:
+        for x, copy, its_spans in zip(matrices, copies, spans, strict=True):
+            copy[:, :, its_spans[name]] = x[:, its_spans[name]][orders]
+
+    for name in spans[0]:
+        reorder(name, np.stack([random.permutation(len(y)) for _ in range(SHUFFLES)]))
+        yield name, [sign * (shuffled - intact) for shuffled in scores(copies)]
+        reorder(name, np.arange(len(y)))

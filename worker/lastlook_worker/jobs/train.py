@@ -1,6 +1,5 @@
 """Trains one stack of fits, a slice at a time. Each slice is one commit: checkpoints with their epochs."""
 
-import math
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,22 +8,21 @@ from dataclasses import dataclass
 from threading import current_thread, main_thread
 from typing import TypeAlias
 
-import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
 from lastlook.errors import DamagedError
 from lastlook.families.predictor import Model
 from lastlook.families.registry import family_of
-from lastlook.protocol import metrics
 from lastlook.store import progress, queue
 from lastlook.store.files import Files, pack
 from lastlook.store.models import Experiment, Fit, Run
-from lastlook.store.progress import FitUpdate
+from lastlook.store.progress import NO_EPOCHS, FitUpdate
 from lastlook.store.rows import load_fold
 from lastlook.versions import package_versions
 from lastlook_worker import engine
 from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
+from lastlook_worker.jobs.scoring import Predicted, add_scores
 from lastlook_worker.prediction import predict_one
 from lastlook_worker.preparation import Prepared
 
@@ -36,7 +34,6 @@ LONGEST_SLICE = 0.6
 WORK_PER_COMMIT = 8
 WORK_PER_RESUME = 4
 
-NO_EPOCHS = np.empty((0, len(progress.SERIES)))
 DIVERGED = (
     "Training diverged before it had weights to keep: the loss was not finite. Lower the learning rate."
 )
@@ -81,9 +78,11 @@ def train(lease: queue.Lease, advance: Advance, leaving: Callable[[], bool]) -> 
                 return
             queue.charge(job, seconds)
             stopping = _asked_to_stop(session, [each.stored for each in trainees])
-            resumes_cheaply = family_of(trainees[0].fit.settings).resumes_cheaply
+            takes_turns = family_of(trainees[0].fit.settings).resumes_cheaply and not job.payload.get(
+                "in_order"
+            )
             is_due = lease.is_due_to_yield(
-                session, job, to_own_launch=resumes_cheaply, only_urgent=time.monotonic() < turn_ends
+                session, job, to_own_launch=takes_turns, only_urgent=time.monotonic() < turn_ends
             )
             if leaving() or (is_due and not stopping):
                 job.worker, job.urgent = None, bool(stopping)
@@ -198,20 +197,13 @@ def _conclude(files: Files, experiment: Experiment, trainee: Trainee, update: Fi
     if fit.fixed_epochs:
         return
 
-    prediction = engine.predict(fit.settings, weights, rows.x_val)
-    scores = metrics.scores(schema.task, rows.y_val, prediction)
-    update.columns |= {"metrics": scores, "score": scores.get(schema.metric)}
-    if schema.metric not in scores:
-        label = metrics.METRICS[schema.metric].label
-        reason = f"The {label} is undefined on these validation rows. Choose another metric or split."
-        update.columns |= {"ending": "failed", "error": reason}
-    elif trainee.stored.run.role == "nested":
+    held_out = None
+    if trainee.stored.run.role == "nested":
         numbers = load_fold(files, trainee.stored.run.folds_file, trainee.stored.fold).held_out
-        held_out = load_development(files, experiment).take(numbers)
+        outer = load_development(files, experiment).take(numbers)
         model = Model(fit.settings, trainee.prepared.preprocessing, weights)
-        score = metrics.score(schema.metric, held_out.y, predict_one(model, held_out.features))
-        update.columns["held_out_score"] = None if math.isnan(score) else score
+        held_out = Predicted(outer.y, predict_one(model, outer.features))
         # Nothing ever predicts with these models.
         del update.artifacts["weights"], update.artifacts["preprocessing"]
-    else:
-        update.artifacts["predictions"] = pack({"prediction": prediction})
+    validation = Predicted(rows.y_val, engine.predict(fit.settings, weights, rows.x_val))
+    add_scores(update, schema, validation, held_out)

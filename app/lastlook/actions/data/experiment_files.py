@@ -23,10 +23,18 @@ def as_toml(workspace: Workspace, experiment_id: int) -> str:
     dataset = datasets.get(workspace, experiment.dataset_id)
     with workspace.read() as session:
         candidates = select(Run).filter_by(experiment_id=experiment_id, role="candidate").order_by(Run.id)
-        runs = [
-            {"name": run.name, "model": run.model, "seeds": run.seeds} | run.settings.model_dump()
-            for run in session.scalars(candidates.where(Run.status.not_in(("failed", "stopped"))))
-        ]
+        kept = session.scalars(candidates.where(Run.status.not_in(("failed", "stopped")))).all()
+    trained = [run for run in kept if not run.member_ids]
+    runs = [
+        {"name": run.name, "model": run.model, "seeds": run.seeds} | run.settings.model_dump()
+        for run in trained
+    ]
+    places = {experiment.baseline_id: 0} | {run.id: place for place, run in enumerate(trained, 1)}
+    blends = [
+        {"name": run.name, "runs": members}
+        for run in kept
+        if len(members := [places[id] for id in run.member_ids if id in places]) > 1
+    ]
     raises = [
         {"model": budget.model, "fits": entry.fits, "reason": entry.reason}
         for budget in budgets.get(workspace, experiment_id)
@@ -39,6 +47,7 @@ def as_toml(workspace: Workspace, experiment_id: int) -> str:
         "experiment": experiments.as_request(workspace, experiment_id),
         "budgets": raises,
         "runs": runs,
+        "blends": blends,
     }
     # An empty list would be in the way of anyone who adds a [[runs]] table.
     return HEADER + dump(

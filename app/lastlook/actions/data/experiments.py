@@ -43,7 +43,7 @@ from lastlook.store.rows import NO_ROWS, FoldRows, Split, load_fold, load_split,
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.design.designer import design_experiment
 from lastlook.tables.design.features import feature_frame, targets
-from lastlook.tables.design.roles import TypedColumns
+from lastlook.tables.design.roles import GLANCE_ROWS, TypedColumns, glance
 from lastlook.tables.design.suggestions import Suggestions, proposed_split, suggest
 
 SETS = {"train": TRAIN, "validation": VALIDATION, "test": TEST, "unused": UNUSED}
@@ -52,7 +52,8 @@ WIDTH_SAMPLE_ROWS = 200
 
 def suggestions(workspace: Workspace, dataset: Dataset, target: str | None) -> Suggestions:
     with datasets.whole_table(workspace, dataset) as frame:
-        return suggest(frame, column_kinds(dataset), target)
+        suggested = suggest(frame, column_kinds(dataset), target)
+    return suggested.model_copy(update={"folds": 1}) if dataset.sample else suggested
 
 
 def create(workspace: Workspace, request: ExperimentRequest, *, number_name: bool = False) -> ExperimentView:
@@ -102,7 +103,7 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experime
             lambda: proposed_split(TypedColumns(frame, kinds), request.target)[0],
             request.accept_reuse,
         )
-        spec = request.model_copy(update={"split": inherited.split})
+        spec = request.model_copy(update={"split": inherited.split, "folds": _folds_asked(request, dataset)})
         design = design_experiment(frame, kinds, spec, inherited.sets)
         folds = design.folds
         width, floor = _width(frame, design.schema, folds[0]), _floor(frame, design.schema, folds)
@@ -122,10 +123,16 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experime
     return experiment, inherited
 
 
+def _folds_asked(request: ExperimentRequest, dataset: Dataset) -> int | None:
+    """A validation share asks for one validation set, and so do the samples' lessons."""
+    has_share = request.split is not None and "validation_share" in request.split.model_fields_set
+    return request.folds or (1 if request.repeats == 1 and (has_share or dataset.sample) else None)
+
+
 def _width(frame: pl.DataFrame, schema: Schema, fold: Fold) -> int:
     """Near enough for sizing stacks and defaults."""
-    sample = fold.train[:: max(1, len(fold.train) // WIDTH_SAMPLE_ROWS)]
-    return max(1, Preprocessing.fit(feature_frame(frame[sample], schema)).width)
+    sample = glance(fold.train, GLANCE_ROWS if schema.texts else WIDTH_SAMPLE_ROWS)
+    return max(1, Preprocessing.fit(feature_frame(frame[sample], schema), texts=schema.texts).width)
 
 
 def _floor(frame: pl.DataFrame, schema: Schema, folds: list[Fold]) -> float | None:
@@ -134,7 +141,7 @@ def _floor(frame: pl.DataFrame, schema: Schema, folds: list[Fold]) -> float | No
         score(
             schema.metric,
             y[fold.validation],
-            constant_prediction(y[fold.train], classes, len(fold.validation)),
+            constant_prediction(y[fold.train], classes, len(fold.validation), schema.target_scale),
         )
         for fold in folds
     )

@@ -1,5 +1,6 @@
 """Taking a model away, as a bundle or as ONNX. Every export is recorded."""
 
+from itertools import groupby
 from threading import Condition
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,15 +12,15 @@ from lastlook.actions import consent
 from lastlook.actions.data.datasets import TABLE_WORK
 from lastlook.actions.final.predictions import Selection
 from lastlook.actions.final.unlocking import find_scored_final
-from lastlook.actions.lookups import find_experiment, find_final, find_scored_run
+from lastlook.actions.lookups import find_experiment, find_final, find_run, find_scored_run
 from lastlook.export import bundle_file
-from lastlook.export.bundle import Bundle, Card, FitRecord, Source, hash_rows
-from lastlook.export.onnx_model import to_onnx
+from lastlook.export.bundle import Bundle, Card, FitRecord, Part, Source, hash_rows
+from lastlook.export.onnx_model import obstacle, to_onnx
 from lastlook.families.predictor import Predictor
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.store.files import Files, sha256_of
-from lastlook.store.models import Experiment, Export, Fit
-from lastlook.store.predictors import load_predictor
+from lastlook.store.models import Experiment, Export, Fit, Run
+from lastlook.store.predictors import Shares, load_predictor
 from lastlook.store.progress import read_artifacts
 from lastlook.store.rows import load_fold, load_split, read_development_rows
 from lastlook.store.workspace import Workspace
@@ -39,10 +40,10 @@ def export(workspace: Workspace, selection: Selection, format: Format, *, final:
         experiment = find_experiment(session, selection.experiment.id)
         consent.refuse_if_replaced(session, workspace.files, experiment)
         predictor = load_predictor(session, selection.shares)
-        name = find_scored_run(session, selection.run_id).name
-        stem = f"{experiment.name}-{'final' if final else name}"
+        run = find_scored_run(session, selection.run_id)
+        stem = f"{experiment.name}-{'final' if final else run.name}"
         if format == "bundle":
-            bundle = _bundle(session, workspace.files, experiment, selection, predictor, name, final)
+            bundle = _bundle(session, workspace.files, experiment, selection, predictor, run, final)
             exported = Exported(bundle_file.dump(bundle), f"{stem}.zip")
         else:
             exported = Exported(to_onnx(experiment.schema, predictor, selection.threshold), f"{stem}.onnx")
@@ -52,6 +53,12 @@ def export(workspace: Workspace, selection: Selection, format: Format, *, final:
             Export(experiment_id=experiment.id, run_id=selection.run_id, format=format, before_unlock=early)
         )
     return exported
+
+
+def onnx_obstacle(workspace: Workspace, run_id: int) -> str | None:
+    with workspace.read() as session:
+        run = find_run(session, run_id)
+        return obstacle((part.family for part, _, _ in run.parts("first")), run.experiment.schema.texts)
 
 
 def source(session: Session, files: Files, experiment: Experiment) -> Source:
@@ -83,16 +90,10 @@ def _bundle(
     experiment: Experiment,
     selection: Selection,
     predictor: Predictor,
-    name: str,
+    chosen: Run,
     final: bool,
 ) -> Bundle:
     fits = [session.get_one(Fit, id) for id in selection.shares]
-    records = {
-        fit.id: FitRecord.model_validate(
-            vars(fit) | {"kept_epoch": fit.best_epoch, "validation": fit.metrics}
-        )
-        for fit in fits
-    }
     run, split = fits[0].run, load_split(files, experiment)
     sets = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
     rows = {name: np.flatnonzero(split.sets == code).astype(np.int32) for name, code in sets.items()}
@@ -102,19 +103,36 @@ def _bundle(
     test = None
     if final and (result := find_scored_final(session, experiment.id).result):
         test, rows["test_units"] = result.results[0].metrics, split.units[rows["test"]].astype(np.int64)
+    parts = [_part(list(its_fits), selection.shares) for _, its_fits in groupby(fits, lambda fit: fit.run_id)]
+    members = parts if chosen.member_ids else []
     card = Card(
         experiment=experiment.name,
-        run=name,
+        run=chosen.name,
         source=source(session, files, experiment),
         # The notes may speak of a test row.
         reading=Reading.model_validate(experiment.dataset.reading | {"notes": []}),
         design=experiment.schema,
-        settings=run.settings,
-        refit_epochs=run.fixed_epochs,
+        settings=chosen.settings,
+        refit_epochs=None if members else run.fixed_epochs,
         threshold=selection.threshold,
-        fits=list(records.values()),
+        fits=[] if members else parts[0].fits,
+        members=members,
         test=test,
         versions=run.versions,
     )
-    checkpoints = read_artifacts(session, list(records), "checkpoint")
-    return Bundle(card, rows, predictor, {records[id].key: checkpoints[id] for id in sorted(checkpoints)})
+    stored = read_artifacts(session, list(selection.shares), "checkpoint")
+    entries = zip(selection.shares, card.entries, strict=True)
+    checkpoints = {entry.file("checkpoints"): stored[id] for id, entry in entries if id in stored}
+    return Bundle(card, rows, predictor.models, checkpoints)
+
+
+def _part(fits: list[Fit], shares: Shares) -> Part:
+    run = fits[0].run
+    records = [
+        FitRecord.model_validate(vars(fit) | {"kept_epoch": fit.best_epoch, "validation": fit.metrics})
+        for fit in fits
+    ]
+    weight = round(sum(shares[fit.id] for fit in fits), 12)
+    return Part(
+        run=run.name, settings=run.settings, refit_epochs=run.fixed_epochs, fits=records, weight=weight
+    )

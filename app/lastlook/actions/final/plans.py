@@ -12,7 +12,7 @@ from lastlook.actions.lookups import find_baseline, find_experiment, find_scored
 from lastlook.actions.training.runs import check_threshold
 from lastlook.errors import LastlookError
 from lastlook.families.family import Family
-from lastlook.protocol.formatting import counted
+from lastlook.protocol.formatting import counted, joined
 from lastlook.protocol.plan import Entrant, Freshness, Plan
 from lastlook.schemas.requests import PlanRequest, SeedChoice
 from lastlook.schemas.responses import PlanView
@@ -28,7 +28,8 @@ def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> P
         find_baseline(session, experiment.id).id if request.baseline_id is None else request.baseline_id
     )
     baseline = find_scored_run(session, baseline_id, experiment)
-    refit = experiment.schema.folds > 1 if request.refit is None else request.refit
+    # In order, no fold trains on the latest rows, which say the most about the next ones.
+    refit = experiment.schema.split.in_order if request.refit is None else request.refit
     if request.epochs is not None and (not refit or not chosen.family.iterative):
         raise LastlookError(
             "An epoch count is only for refitting a model that has epochs. Leave it out.", "epochs"
@@ -44,12 +45,16 @@ def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> P
     )
 
 
-def _entrant(run: Run, seeds: SeedChoice, refit: bool, epochs: int | None) -> Entrant:
+def _entrant(run: Run, seeds: SeedChoice, refit: bool, epochs: int | None, weight: float = 1.0) -> Entrant:
+    if run.member_ids:
+        members = [_entrant(part, "all", refit, None, weight) for part, weight, _ in run.parts(seeds)]
+        return Entrant(run_id=run.id, seeds=run.seeds, kept_epochs=[], refit_epochs=None, members=members)
     return Entrant(
         run_id=run.id,
         seeds=run.seeds if seeds == "all" else run.seeds[:1],
         kept_epochs=[fit.best_epoch or 1 for fit in run.fits_of(seeds)],
         refit_epochs=(epochs or median_high(fit.best_epoch or 1 for fit in run.fits)) if refit else None,
+        weight=weight,
     )
 
 
@@ -87,21 +92,33 @@ def steps(session: Session, experiment: Experiment, plan: Plan) -> list[str]:
 
 def _describe(session: Session, experiment: Experiment, entrant: Entrant) -> str:
     run = session.get_one(Run, entrant.run_id)
+    if members := entrant.members:
+        weighted = (f"{each.weight:.0%} “{session.get_one(Run, each.run_id).name}”" for each in members)
+        made = how_blended(entrant, experiment.rows, fold_count(experiment))
+        return f"“{run.name}”, which is {joined(weighted)}, {made}"
     return f"“{run.name}”, {how_made(entrant, run.family, experiment.rows, fold_count(experiment))}"
+
+
+def how_blended(entrant: Entrant, rows: Mapping[str, int], folds: int) -> str:
+    made = _rows_used(entrant.members[0], rows, folds)
+    return f"each {made}" + ", with all its seeds" * any(len(each.seeds) > 1 for each in entrant.members)
+
+
+def _rows_used(entrant: Entrant, rows: Mapping[str, int], folds: int) -> str:
+    if entrant.refit_epochs:
+        return f"refitted on all {rows['train'] + rows['validation']:,} training and validation rows"
+    if folds > 1:
+        return f"taken as the average of its {folds} cross-validation models"
+    return f"kept as fitted on the {rows['train']:,} training rows"
 
 
 def how_made(entrant: Entrant, family: Family[Any], rows: Mapping[str, int], folds: int) -> str:
     """How a final model comes from its run, for the plan and the methods paragraph alike."""
-    if entrant.refit_epochs:
-        made = f"refitted on all {rows['train'] + rows['validation']:,} training and validation rows"
-        if family.iterative:
-            made += f" for {counted(entrant.refit_epochs, family.epoch)}, without early stopping"
-    elif folds > 1:
-        made = f"taken as the average of its {folds} cross-validation models"
-    else:
-        made = f"kept as fitted on the {rows['train']:,} training rows"
-        if family.iterative and len(entrant.kept_epochs) == 1:
-            made += f" and restored to {family.epoch} {entrant.kept_epochs[0]:,}"
+    made = _rows_used(entrant, rows, folds)
+    if family.iterative and entrant.refit_epochs:
+        made += f" for {counted(entrant.refit_epochs, family.epoch)}, without early stopping"
+    elif family.iterative and len(entrant.kept_epochs) == 1:
+        made += f" and restored to {family.epoch} {entrant.kept_epochs[0]:,}"
     if len(entrant.seeds) > 1:
         return f"{made}, with predictions averaged over {len(entrant.seeds)} seeds declared in advance"
     return f"{made}, with its first declared seed ({entrant.seeds[0]})" if family.seeded else made

@@ -43,10 +43,14 @@ class Predictions:
     withheld: int
 
 
-def of_run(workspace: Workspace, run_id: int, seeds: SeedChoice = "first") -> Selection:
+def of_run(workspace: Workspace, run_id: int, seeds: SeedChoice | None = None) -> Selection:
+    """By default the first seed, or the plan's seeds for a run that is in it."""
     with workspace.read() as session:
         run = find_scored_run(session, run_id)
-        return _selection(session, run.experiment, run.id, run.shares_of(seeds), run.threshold)
+        final = find_final(session, run.experiment_id)
+        if final and any(entrant.run_id == run.id for entrant in final.plan.entrants):
+            seeds = seeds or final.plan.seeds
+        return _selection(session, run.experiment, run.id, run.shares_of(seeds or "first"), run.threshold)
 
 
 def of_final(workspace: Workspace, experiment_id: int) -> Selection:

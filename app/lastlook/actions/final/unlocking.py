@@ -14,7 +14,7 @@ from lastlook.families.candidates import Candidate
 from lastlook.protocol.comparison import stands
 from lastlook.protocol.formatting import show_estimate
 from lastlook.protocol.metrics import METRICS
-from lastlook.protocol.plan import Plan
+from lastlook.protocol.plan import Entrant
 from lastlook.protocol.task import Status
 from lastlook.schemas.requests import UnlockRequest
 from lastlook.schemas.responses import FinalView
@@ -59,10 +59,7 @@ def _freeze(session: Session, workspace: Workspace, experiment: Experiment, requ
         raise ConflictError(
             "The plan or the test rows' freshness has changed since it was shown. Read it again.", "digest"
         )
-    runs = [session.get_one(Run, entrant.run_id) for entrant in plan.entrants]
-    if plan.refit:
-        runs = _add_refits(session, workspace, experiment, plan, runs)
-    fits = [run.fits_of(plan.seeds) for run in runs]
+    fits = [_fits(session, workspace, experiment, entrant, plan.refit) for entrant in plan.entrants]
     fit_ids = [[fit.id for fit in its_fits] for its_fits in fits]
     final = Final(experiment_id=experiment.id, plan=plan, fit_ids=fit_ids, freshness=freshness)
     session.add(final)
@@ -75,18 +72,21 @@ def _job(final: Final) -> Job:
     return Job(kind="final", experiment_id=final.experiment_id, payload={"final_id": final.id}, urgent=True)
 
 
-def _add_refits(
-    session: Session, workspace: Workspace, experiment: Experiment, plan: Plan, runs: list[Run]
-) -> list[Run]:
+def _fits(
+    session: Session, workspace: Workspace, experiment: Experiment, entrant: Entrant, refit: bool
+) -> list[Fit]:
+    """The fits that an entrant averages, in the order of its parts. A refit's are new."""
+    parts = [(session.get_one(Run, part.run_id), part) for part in entrant.parts]
+    if not refit:
+        return [fit for run, part in parts for fit in run.fits if fit.seed in part.seeds]
     everything = FoldRows(load_split(workspace.files, experiment).development, NO_ROWS, NO_ROWS)
     folds = launching.Folds(save_folds(workspace.files, [everything]), 1)
-    twins = [
-        Candidate(run.settings, entrant.seeds, f"{run.name}, refitted", entrant.refit_epochs)
-        for run, entrant in zip(runs, plan.entrants, strict=True)
+    again = [
+        Candidate(run.settings, part.seeds, f"{run.name}, refitted", part.refit_epochs) for run, part in parts
     ]
-    refits = launching.add_runs(session, experiment, twins, role="refit", folds=folds)
+    refits = launching.add_runs(session, experiment, again, role="refit", folds=folds)
     session.flush()
-    return refits
+    return [fit for run in refits for fit in run.fits]
 
 
 def get(workspace: Workspace, experiment_id: int) -> FinalView:

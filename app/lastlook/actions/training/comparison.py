@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session
 from lastlook.actions.lookups import find_baseline, find_experiment, find_run, find_scored_run
 from lastlook.actions.training import validation
 from lastlook.actions.training.ranking import best_first, visible_runs
-from lastlook.protocol.comparison import lead_is_noise, stands, verdict
-from lastlook.protocol.formatting import show_estimate, show_number
+from lastlook.protocol.comparison import Contender, advise, lead_is_noise, stands, verdict
+from lastlook.protocol.formatting import show_estimate
 from lastlook.protocol.intervals import Estimate, difference
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.task import ACTIVE
@@ -44,27 +44,23 @@ def _versus(session: Session, files: Files, run: Run, other: Run) -> Versus:
     message = f"“{run.name}” {stands(standing)} {rival}"
     if estimate:
         message += f": the difference in validation {METRICS[metric].label} is {show_estimate(estimate)}"
-    message += "."
-    suggested = run if standing == "ahead" else other
-    if standing == "tie":
-        suggested, harder = sorted((other, run), key=lambda each: each.family.complexity)
-        message += (
-            f" Prefer the simpler “{suggested.name}”: a fit takes {_fit_time(suggested)}, "
-            f"against {_fit_time(harder)}."
-        )
+    advice = advise(metric, (_contender(run), _contender(other)), standing, run.experiment.floor)
     return Versus(
         run_id=run.id,
         other_id=other.id,
         metric=metric,
         difference=estimate,
         verdict=standing,
-        suggested_id=suggested.id,
-        message=message,
+        suggested_id=(run, other)[advice.choice].id,
+        learned=advice.learned,
+        message=f"{message}. {advice.reason}".strip(),
     )
 
 
-def _fit_time(run: Run) -> str:
-    return f"{show_number(run.seconds / run.fit_count, 2)}\N{NO-BREAK SPACE}s"
+def _contender(run: Run) -> Contender:
+    return Contender(
+        run.name, run.score or 0, run.family.complexity, (run.spread or 0) / len(run.seeds) ** 0.5
+    )
 
 
 def compare(
@@ -97,21 +93,34 @@ def standing(workspace: Workspace, experiment_id: int) -> Standing:
         tries, active = (
             session.scalar(runs.with_only_columns(func.count())) or 0 for runs in (scored, unfinished)
         )
-        best = scored.filter_by(archived=False).order_by(best_first(experiment), Run.id).limit(2)
-        top = session.scalars(best).all()
-        versus = (
-            _versus(session, workspace.files, top[0], baseline)
-            if top and baseline.score is not None
-            else None
-        )
+        best = scored.filter_by(archived=False).order_by(best_first(experiment), Run.id)
+        top = session.scalars(best.limit(2)).all()
+        suggested, versus, caution = baseline, None, None
+        if top and baseline.score is not None:
+            blend = session.scalar(best.where(Run.weights.is_not(None)).limit(1))
+            is_safer = blend is not None and _is_safer(session, workspace.files, blend, top[0], baseline)
+            contender = blend if blend and is_safer else top[0]
+            versus = _versus(session, workspace.files, contender, baseline)
+            suggested = contender if versus.suggested_id == contender.id else baseline
+            caution = _caution(session, workspace.files, top, versus, tries)
         return Standing(
             baseline=RunView.model_validate(baseline),
             leader=RunView.model_validate(top[0]) if top else None,
+            suggested=RunView.model_validate(suggested),
             versus=versus,
             tries=tries,
             active=active,
-            caution=_caution(session, workspace.files, top, versus, tries),
+            caution=caution,
         )
+
+
+def _is_safer(session: Session, files: Files, blend: Run, leader: Run, baseline: Run) -> bool:
+    """Over time, the winner of one period seldom wins the next. docs/quality.md has the measurements."""
+    schema = blend.experiment.schema
+    if blend is leader or not schema.split.in_order:
+        return False
+    is_advised = _versus(session, files, blend, baseline).suggested_id == blend.id
+    return is_advised and verdict(schema.metric, _difference(session, files, blend, leader)) != "behind"
 
 
 def _caution(
@@ -119,6 +128,11 @@ def _caution(
 ) -> str | None:
     if len(top) < 2 or versus is None or versus.difference is None:
         return None
+    if versus.run_id != top[0].id:
+        return (
+            f"“{top[0].name}” ranks first, but only within the noise. With rows in order, "
+            "one period's winner seldom wins the next, so the blend is the safer choice."
+        )
     schema, sets = top[0].experiment.schema, top[0].experiment.rows
     rows = sets["validation"] + (sets["train"] if schema.folds > 1 else 0)
     setting = f"The best of {tries:,} tries on {rows:,} validation rows"

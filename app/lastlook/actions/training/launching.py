@@ -63,9 +63,10 @@ def launch(
     role: Role = "candidate",
     search_id: int | None = None,
     folds: Folds | None = None,
+    in_order: bool = False,
 ) -> list[Run]:
     runs = add_runs(session, experiment, candidates, role=role, search_id=search_id, folds=folds)
-    queue_fits(session, workspace, experiment, [fit for run in runs for fit in run.fits])
+    queue_fits(session, workspace, experiment, [fit for run in runs for fit in run.fits], in_order=in_order)
     return runs
 
 
@@ -109,10 +110,19 @@ def queue_fits(
     experiment: Experiment,
     fits: Sequence[Fit],
     then: Job | None = None,
+    in_order: bool = False,
 ) -> None:
-    """One job for each stack. `then` joins the launch and waits for them all."""
+    """One job for each stack. `then` joins the launch and waits for them all.
+
+    Stacks take turns, so that all curves grow at once, unless they are to finish `in_order`.
+    """
     stacks = _stacks(experiment, fits, workers=len(workspace.heartbeats.alive()))
-    jobs = [Job(kind="train", experiment_id=experiment.id) for _ in stacks]
+    jobs = [
+        Job(kind="blend", experiment_id=experiment.id, payload={"after": members})
+        if (members := stack[0].run.member_ids)
+        else Job(kind="train", experiment_id=experiment.id, payload={"in_order": in_order})
+        for stack in stacks
+    ]
     queue.enqueue(session, [*jobs, then] if then else jobs)
     for job, stack in zip(jobs, stacks, strict=True):
         for fit in stack:
@@ -124,10 +134,12 @@ def _stacks(experiment: Experiment, fits: Sequence[Fit], workers: int) -> list[l
     groups = defaultdict(list)
     # By fold, so that the fits of a stack share their rows.
     for fit in sorted(fits, key=lambda fit: fit.fold):
-        groups[fit.run.family.stack_key(fit.run.settings)].append(fit)
+        groups[fit.run if fit.run.member_ids else fit.run.family.stack_key(fit.run.settings)].append(fit)
     stacks = []
     for group in groups.values():
-        run = group[0].run
+        if (run := group[0].run).member_ids:
+            stacks.append(group)
+            continue
         needed = math.ceil(len(group) / run.family.stack_size(run.settings, _size(experiment)))
         count = max(needed, min(workers // len(groups), len(group) // FEWEST_FITS_A_CORE))
         stacks += [group[len(group) * i // count : len(group) * (i + 1) // count] for i in range(count)]

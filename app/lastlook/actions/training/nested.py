@@ -5,6 +5,7 @@ Neither early stopping nor the choice sees the outer fold. These fits cannot be 
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import find_experiment, find_search
-from lastlook.actions.training import launching, runs
+from lastlook.actions.training import blends, launching, runs
 from lastlook.errors import ConflictError
 from lastlook.families.candidates import Candidate
 from lastlook.protocol.folds import make_nested
@@ -38,14 +39,31 @@ def launch(workspace: Workspace, search_id: int, request: NestedRequest) -> None
         members = session.scalars(select(Run).filter_by(search_id=search_id).order_by(Run.id)).all()
         if search.outer_folds is None:
             search.outer_folds = request.outer_folds
-            twins = [Candidate(run.settings, run.seeds, run.name) for run in members]
-            launching.launch(
-                session, workspace, experiment, twins, role="nested", search_id=search_id, folds=folds
+            launch_again = partial(
+                launching.launch,
+                session,
+                workspace,
+                experiment,
+                role="nested",
+                search_id=search_id,
+                folds=folds,
             )
+            repeated = _repeated(session, search_id)
+            trained = [run for run in repeated if not run.member_ids]
+            copies = launch_again([Candidate(run.settings, run.seeds, run.name) for run in trained])
+            for blend in repeated[len(trained) :]:
+                launch_again([blends.candidate((run.id for run in copies), blend.name)])
         elif stopped := [run for run in members if run.role == "nested" and run.status == "stopped"]:
             runs.resume_runs(session, workspace, experiment, stopped)
         else:
             raise ConflictError("This search has its nested estimate already. Read it from the search.")
+
+
+def _repeated(session: Session, search_id: int) -> Sequence[Run]:
+    """The search's runs, with the earlier ones that its blend takes. The blend comes last."""
+    own = session.scalars(select(Run).filter_by(search_id=search_id, role="candidate")).all()
+    ids = {id for run in own for id in (run.id, *run.member_ids)}
+    return session.scalars(select(Run).where(Run.id.in_(ids)).order_by(Run.id)).all()
 
 
 def _make_folds(workspace: Workspace, experiment: Experiment, outer_folds: int) -> launching.Folds:
@@ -56,10 +74,10 @@ def _make_folds(workspace: Workspace, experiment: Experiment, outer_folds: int) 
         return launching.Folds(save_folds(workspace.files, folds), len(folds))
 
 
-def view(session: Session, search: Search, run_ids: Sequence[int]) -> NestedView | None:
-    """`run_ids` are the search's own runs, which their nested twins follow in order."""
+def view(session: Session, search: Search) -> NestedView | None:
     if search.outer_folds is None:
         return None
+    run_ids = [run.id for run in _repeated(session, search.id)]
     query = select(Fit.run_id, Fit.fold, Fit.ending, Fit.score, Fit.held_out_score, Run.status).join(Fit.run)
     fits = session.execute(
         query.where(Run.search_id == search.id, Run.role == "nested").order_by(Fit.id)

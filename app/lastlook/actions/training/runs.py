@@ -6,10 +6,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
 from lastlook.actions.lookups import find_experiment, find_final, find_run, shape_of
-from lastlook.actions.training import launching
+from lastlook.actions.training import blends, launching
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.candidates import Candidate
-from lastlook.families.registry import FAMILIES
+from lastlook.families.registry import FAMILIES, trained_families
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import RunChange, RunRequest, given_settings
 from lastlook.schemas.responses import RunForm, RunView
@@ -40,7 +40,7 @@ def forms(workspace: Workspace, experiment_id: int) -> dict[str, RunForm]:
         name: RunForm(
             settings=family.resolve(given.get(name, {}), shape_of(experiment)), seeds=family.declared_seeds()
         )
-        for name, family in FAMILIES.items()
+        for name, family in trained_families().items()
     }
 
 
@@ -101,6 +101,10 @@ def resume(workspace: Workspace, run_id: int) -> RunView:
         run = find_run(session, run_id)
         if run.status != "stopped" and not (run.status == "failed" and _was_interrupted(session, run)):
             raise ConflictError(f"“{run.name}” is {run.status}. Only a stopped run can be resumed.")
+        if blend := blends.resting_on(session, run):
+            raise ConflictError(
+                f"“{run.name}” is part of the blend “{blend.name}”. Clone it to train further."
+            )
         if final := find_final(session, run.experiment_id):
             if run.id in (entrant.run_id for entrant in final.plan.entrants):
                 raise ConflictError(f"“{run.name}” is part of the frozen plan. Clone it to train further.")

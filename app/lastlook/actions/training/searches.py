@@ -1,12 +1,14 @@
 """Runs declared together: from a grid and ranges, or as recommended."""
 
+from functools import partial
+
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import find_experiment, find_search, fold_count, shape_of
-from lastlook.actions.training import launching, nested, runs
+from lastlook.actions.training import blends, launching, nested, recommended, runs
 from lastlook.errors import ConflictError
-from lastlook.families.candidates import Candidate, recommended_search
+from lastlook.families.candidates import Candidate
 from lastlook.families.family import Shape
 from lastlook.families.registry import FAMILIES, family_of
 from lastlook.schemas.requests import SearchRequest
@@ -17,10 +19,8 @@ from lastlook.store.progress import overall_status
 from lastlook.store.workspace import Workspace
 
 
-def _candidates(request: SearchRequest | None, shape: Shape) -> list[Candidate]:
-    """Without a request, the recommended search. Each run is named after what sets it apart."""
-    if request is None:
-        return recommended_search(shape)
+def _candidates(request: SearchRequest, shape: Shape) -> list[Candidate]:
+    """Each run is named after what sets it apart."""
     family = FAMILIES[request.model]
     seeds = family.declared_seeds(request.seeds)
     resolved = (family.resolve(point, shape) for point in request.points())
@@ -33,9 +33,13 @@ def _candidates(request: SearchRequest | None, shape: Shape) -> list[Candidate]:
 
 
 def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | None) -> SearchPreview:
+    """Without a request, of the recommended search."""
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
-        candidates = _candidates(request, shape_of(experiment))
+        if request is None:
+            candidates = [*recommended.next_round(session, experiment).candidates, blends.candidate([])]
+        else:
+            candidates = _candidates(request, shape_of(experiment))
         refusal = None
         try:
             launching.check(session, workspace.files, experiment, candidates)
@@ -46,18 +50,33 @@ def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | N
     return SearchPreview(runs=len(names), fits=fits.total(), fits_by_model=fits, names=names, refusal=refusal)
 
 
-def launch(workspace: Workspace, experiment_id: int, request: SearchRequest | None) -> SearchView:
+def launch(workspace: Workspace, experiment_id: int, request: SearchRequest) -> SearchView:
     with workspace.write() as session:
         experiment = find_experiment(session, experiment_id)
         candidates = _candidates(request, shape_of(experiment))
         launching.check(session, workspace.files, experiment, candidates)
         earlier = session.scalar(select(func.count()).where(Search.experiment_id == experiment_id)) or 0
-        name = (request.name or f"Search {earlier + 1}") if request else "Recommended search"
-        search = Search(experiment_id=experiment_id, name=name)
-        session.add(search)
-        session.flush()
+        search = _add(session, experiment_id, request.name or f"Search {earlier + 1}")
         launching.launch(session, workspace, experiment, candidates, search_id=search.id)
     return get(workspace, search.id)
+
+
+def launch_recommended(workspace: Workspace, experiment_id: int) -> SearchView:
+    with workspace.write() as session:
+        experiment = find_experiment(session, experiment_id)
+        round = recommended.next_round(session, experiment)
+        launching.check(session, workspace.files, experiment, [*round.candidates, blends.candidate([])])
+        search = _add(session, experiment_id, round.name)
+        launch_its = partial(launching.launch, session, workspace, experiment, search_id=search.id)
+        members = [*round.earlier, *(run.id for run in launch_its(round.candidates, in_order=True))]
+        launch_its([blends.candidate(members, f"Blend of {len(members)} runs")])
+    return get(workspace, search.id)
+
+
+def _add(session: Session, experiment_id: int, name: str) -> Search:
+    session.add(search := Search(experiment_id=experiment_id, name=name))
+    session.flush()
+    return search
 
 
 def get(workspace: Workspace, search_id: int) -> SearchView:
@@ -91,5 +110,5 @@ def _view(session: Session, search: Search) -> SearchView:
         status=overall_status([run.status for run in members]),
         run_ids=run_ids,
         fits=sum(run.fit_count for run in members),
-        nested=nested.view(session, search, run_ids),
+        nested=nested.view(session, search),
     )

@@ -71,6 +71,10 @@ def diagnostics(
 def importance(workspace: Workspace, run_id: int) -> list[Importance]:
     with workspace.read() as session:
         run = find_scored_run(session, run_id)
-        fit_ids = [fit.id for fit in run.fits_of("first")][: run.experiment.schema.folds]
-    table = errands.ask(workspace, "importance", run.experiment_id, dict.fromkeys(fit_ids, 1.0))
+        shares = {
+            fit.id: weight
+            for part, weight, _ in run.parts("first")
+            for fit in part.fits_of("first")[: run.experiment.schema.folds]
+        }
+    table = errands.ask(workspace, "importance", run.experiment_id, shares)
     return [Importance(**row) for row in table.iter_rows(named=True)]

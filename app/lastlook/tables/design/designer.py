@@ -11,14 +11,20 @@ import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
-from lastlook.protocol.experiment import ExperimentSpec, Finding, Schema, SplitSpec
+from lastlook.protocol.experiment import (
+    DEFAULT_FOLDS,
+    ExperimentSpec,
+    Finding,
+    Schema,
+    SplitSpec,
+)
 from lastlook.protocol.folds import Fold, make_folds
 from lastlook.protocol.formatting import counted, listed
 from lastlook.protocol.metrics import MetricName, metrics_of
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, development
 from lastlook.protocol.task import Array, Kind, Task
 from lastlook.tables import chem
-from lastlook.tables.design import duplicates, findings, roles, row_sets
+from lastlook.tables.design import duplicates, findings, roles, row_sets, target_scale
 from lastlook.tables.design.features import class_indices
 from lastlook.tables.limits import MAX_CLASSES
 
@@ -45,10 +51,23 @@ def design_experiment(
     features, left_out = draft.features(rows)
     schema = draft.schema(features, sets)
     strata = class_indices(draft.target, schema.classes) if schema.classes else None
-    folds = make_folds(schema, sets, units, strata)
+    schema, folds = _fold(schema, sets, units, strata, may_lessen=spec.folds is None and spec.repeats == 1)
     return Design(
         schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata, folds
     )
+
+
+def _fold(
+    schema: Schema, sets: Array, units: Array, strata: Array | None, may_lessen: bool
+) -> tuple[Schema, list[Fold]]:
+    """Few groups or a rare class may not allow the default number of folds."""
+    while True:
+        try:
+            return schema, make_folds(schema, sets, units, strata)
+        except LastlookError:
+            if schema.folds == 1 or not may_lessen:
+                raise
+            schema = schema.model_copy(update={"folds": schema.folds - 1})
 
 
 def preview_sets(table: roles.TypedColumns, spec: ExperimentSpec, earlier: Array | None) -> Array:
@@ -153,16 +172,22 @@ class _Draft:
             raise LastlookError(
                 f"There are no features to learn from, with {unused}. Put a column back.", field="include"
             )
+        values = self.target[rows].to_numpy()
+        scale = target_scale.decide(spec, task, values)
+        folds = DEFAULT_FOLDS if spec.repeats > 1 else row_sets.usual_folds(self.table, self.split, len(rows))
         return Schema(
             target=spec.target,
             task=task,
             classes=classes,
             features={name: self.table.kinds[name] for name in features},
             molecules=spec.molecules,
-            metric=_metric(spec.metric, task),
+            metric=_metric(spec.metric or ("rmsle" if scale == "log" else None), task),
             split=self.split,
-            folds=spec.folds,
+            folds=spec.folds or folds,
             repeats=spec.repeats,
+            target_scale=scale,
+            non_negative=task == "regression" and bool(values.min() >= 0),
+            texts=roles.free_texts(self.table, features, rows),
         )
 
     def _classes(self, values: pl.Series, training: pl.Series) -> list[str]:
@@ -189,6 +214,8 @@ class _Draft:
         ]
         if strata is not None:
             found += findings.of_classes(schema, strata[train])
+        else:
+            found += findings.of_skew(schema, self.target[train].to_numpy())
         found += findings.of_repeats(schema, self.as_seen(list(schema.features)), sets)
         for name, kind in table.kinds.items():
             if kind == "smiles" and (name in schema.features or name == self.split.column):

@@ -14,6 +14,7 @@ from lastlook.protocol.splits import TRAIN, VALIDATION, development
 from lastlook.protocol.task import Array
 from lastlook.tables.design import duplicates, roles
 from lastlook.tables.design.leaks import find_leaks
+from lastlook.tables.design.target_scale import reason_for_log
 
 RARE_ROWS = 10
 IMBALANCE = 4
@@ -57,6 +58,11 @@ def of_classes(schema: Schema, training_strata: Array) -> Iterator[Finding]:
             "mistakes on the smaller classes: judge by log loss or balanced accuracy."
         )
         yield Finding(kind="imbalance", columns=[schema.target], message=message)
+
+
+def of_skew(schema: Schema, training_targets: Array) -> Iterator[Finding]:
+    if schema.target_scale == "plain" and (reason := reason_for_log(schema.target, training_targets)):
+        yield Finding(kind="skewed_target", columns=[schema.target], message=reason)
 
 
 def of_repeats(schema: Schema, seen: list[pl.Series], sets: Array) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from lastlook.protocol.experiment import Finding, SplitSpec
 from lastlook.protocol.formatting import listed
 from lastlook.protocol.splits import NEW, TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array, Kind, Task
+from lastlook.tables.design.prose import is_prose
 from lastlook.tables.limits import MAX_CLASSES
 from lastlook.tables.value_text import labels
 
@@ -134,6 +135,12 @@ def left_out(table: TypedColumns, names: list[str], rows: Array) -> dict[str, Fi
     return reasons
 
 
+def free_texts(table: TypedColumns, names: list[str], rows: Array) -> list[str]:
+    """Those of these columns that are to be read as words."""
+    texts = [name for name in names if table.kinds[name] == "text"]
+    return [name for name in texts if not left_out(table, [name], rows)]
+
+
 def propose_split(table: TypedColumns, names: list[str], rows: Array) -> tuple[SplitSpec, str] | None:
     """The split that one of these columns calls for, and why."""
     some = glance(rows)
@@ -167,7 +174,8 @@ def _flaw(table: TypedColumns, name: str, rows: Array) -> tuple[str, str] | None
     if distinct <= 1:
         return "constant", "it is empty" if series.has_nulls() else "it has only one value"
     if kind == "text":
-        return "text", "it is free text"
+        is_text = is_prose(words(name), series)
+        return None if is_text else ("text", "it looks like names or codes, which a model can only memorise")
     if kind in ("date", "smiles") or (kind == "number" and not _is_whole(series)):
         return None
     if kind == "category" and _names_sets(series):

@@ -5,7 +5,7 @@ import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.protocol import later_splits, splits
-from lastlook.protocol.experiment import SplitSpec
+from lastlook.protocol.experiment import DEFAULT_FOLDS, MOST_ROWS_FOLDED, SplitSpec
 from lastlook.protocol.formatting import listed
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.protocol.task import Array, Kind, Ungrouped
@@ -14,6 +14,7 @@ from lastlook.tables.design import roles
 from lastlook.tables.read.options import AmbiguousError
 from lastlook.tables.value_text import labels
 
+FEWEST_FOLD_ROWS = 4
 SET_WORDS = {TRAIN: "training", VALIDATION: "validation", TEST: "test"}
 # From this many rows without a group, and this share of all, the user is asked about them.
 FEWEST_UNGROUPED, MANY_UNGROUPED = 5, 0.02
@@ -60,6 +61,13 @@ def resolve_split(table: roles.TypedColumns, split: SplitSpec, target: str) -> S
         return split.model_copy(update={"column": name, "ungrouped": None})
     _ask_about_ungrouped(table.columns[name], name, split)
     return split
+
+
+def usual_folds(table: roles.TypedColumns, split: SplitSpec, development_rows: int) -> int:
+    """One validation set will do where it is large, or where the table names its rows."""
+    if development_rows > MOST_ROWS_FOLDED or (declared_sets(table, split) == VALIDATION).any():
+        return 1
+    return max(1, min(DEFAULT_FOLDS, development_rows // FEWEST_FOLD_ROWS))
 
 
 def _ask_about_ungrouped(column: pl.Series, name: str, split: SplitSpec) -> None:

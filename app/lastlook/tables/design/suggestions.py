@@ -7,8 +7,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from lastlook.protocol.experiment import SplitSpec
-from lastlook.protocol.task import Kind, Task
-from lastlook.tables.design import roles
+from lastlook.protocol.task import Kind, TargetScale, Task
+from lastlook.tables.design import roles, row_sets
+from lastlook.tables.design.target_scale import reason_for_log
 
 TARGET_NAME = re.compile(r"(target|label|class|outcome|response|measured)( .*)?|y|survived|species|diagnosis")
 
@@ -23,6 +24,10 @@ class Suggestions(BaseModel):
     """Each column that is no feature by default, with the reason."""
     split: SplitSpec
     split_reason: str | None
+    folds: int
+    target_scale: TargetScale
+    """The proposal. A request that names no scale gets the plain one."""
+    target_scale_reason: str | None
 
 
 def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = None) -> Suggestions:
@@ -36,6 +41,7 @@ def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = No
     values = column.filter(roles.has_value(column))
     classes = [] if roles.too_many_classes(values) else roles.class_labels(values)
     split, reason = proposed_split(table, target)
+    for_log = reason_for_log(target, values.to_numpy()) if kinds[target] == "number" else None
     return Suggestions(
         target=target,
         task=roles.guess_task(values),
@@ -44,6 +50,9 @@ def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = No
         left_out={name: finding.message for name, finding in left_out.items() if name != target},
         split=split,
         split_reason=reason,
+        folds=row_sets.usual_folds(table, split, round(len(values) * (1 - split.test_share))),
+        target_scale="log" if for_log else "plain",
+        target_scale_reason=for_log,
     )
 
 

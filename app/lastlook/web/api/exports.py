@@ -25,13 +25,13 @@ class Json(Download):
 
 
 @router.get("/runs/{id}/bundle", response_class=Zip)
-def download_run_bundle(workspace: Space, id: Id, seeds: SeedChoice = "first") -> Zip:
+def download_run_bundle(workspace: Space, id: Id, seeds: SeedChoice | None = None) -> Zip:
     """A run's model with all that it takes to rebuild it. The export is recorded."""
     return Zip(*exports.export(workspace, predictions.of_run(workspace, id, seeds), "bundle"))
 
 
 @router.get("/runs/{id}/model.onnx", response_class=Download)
-def download_run_onnx(workspace: Space, id: Id, seeds: SeedChoice = "first") -> Download:
+def download_run_onnx(workspace: Space, id: Id, seeds: SeedChoice | None = None) -> Download:
     """A run's model as ONNX, with its preprocessing. The export is recorded."""
     return Download(*exports.export(workspace, predictions.of_run(workspace, id, seeds), "onnx"))
 

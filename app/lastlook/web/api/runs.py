@@ -6,8 +6,17 @@ from fastapi import APIRouter, Query, Response, UploadFile
 
 from lastlook.actions import changes
 from lastlook.actions.final import predictions
-from lastlook.actions.training import curves, ranking, runs, validation
-from lastlook.schemas.requests import Id, RunChange, RunQuery, RunRequest, Seed, SeedChoice, Threshold
+from lastlook.actions.training import blends, curves, ranking, runs, validation
+from lastlook.schemas.requests import (
+    BlendRequest,
+    Id,
+    RunChange,
+    RunQuery,
+    RunRequest,
+    Seed,
+    SeedChoice,
+    Threshold,
+)
 from lastlook.schemas.responses import CurveView, Importance, RunDiagnostics, RunPage, RunView
 from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Points, RunIds, Space
 
@@ -18,6 +27,12 @@ router = APIRouter(tags=["runs"])
 def launch_run(workspace: Space, id: Id, request: RunRequest) -> RunView:
     """Launch one model family with one set of settings, over its seeds."""
     return runs.launch(workspace, id, request)
+
+
+@router.post("/experiments/{id}/blends", status_code=201)
+def launch_blend(workspace: Space, id: Id, request: BlendRequest) -> RunView:
+    """Launch a weighted mean of some runs, as a run of its own."""
+    return blends.launch(workspace, id, request)
 
 
 @router.get("/experiments/{id}/runs")
@@ -90,7 +105,7 @@ def measure_importance(workspace: Space, id: Id) -> list[Importance]:
 
 
 @router.post("/runs/{id}/predict", response_class=Csv, max_body_size=UPLOAD_BYTES)
-def predict_with_run(workspace: Space, id: Id, file: UploadFile, seeds: SeedChoice = "first") -> Csv:
+def predict_with_run(workspace: Space, id: Id, file: UploadFile, seeds: SeedChoice | None = None) -> Csv:
     """Predict for an uploaded table. Locked rows are withheld."""
     return predictions_download(
         predictions.predict(workspace, predictions.of_run(workspace, id, seeds), file.file)

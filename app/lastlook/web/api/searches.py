@@ -36,8 +36,8 @@ def preview_recommended_search(workspace: Space, id: Id) -> SearchPreview:
 
 @router.post("/experiments/{id}/searches/recommended", status_code=201)
 def launch_recommended_search(workspace: Space, id: Id) -> SearchView:
-    """Launch a bounded search over all families."""
-    return searches.launch(workspace, id, None)
+    """Launch a few runs of each family that were not tried yet, then their blend."""
+    return searches.launch_recommended(workspace, id)
 
 
 @router.get("/searches/{id}")

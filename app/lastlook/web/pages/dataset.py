@@ -5,7 +5,7 @@ from typing import get_args
 from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import datasets, experiments, locks, reuse
-from lastlook.protocol.experiment import SplitSpec
+from lastlook.protocol.experiment import DEFAULT_FOLDS, SplitSpec
 from lastlook.protocol.metrics import metrics_of
 from lastlook.protocol.task import Kind, Task
 from lastlook.schemas.requests import ExperimentRequest, Id
@@ -51,4 +51,5 @@ def dataset_page(request: Request, workspace: Space, id: Id, target: int | None 
         kinds=labelled(get_args(Kind)),
         metrics={task: labelled(metrics_of(task)) for task in get_args(Task)},
         labels=LABELS,
+        DEFAULT_FOLDS=DEFAULT_FOLDS,
     )

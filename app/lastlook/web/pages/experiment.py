@@ -33,17 +33,21 @@ def experiment_page(
             "budgets": budgets.get(now, id),
             "default_run": default.settings.model_dump() | {"seeds": default.seeds},
             "recommended": searches.preview(now, id, None),
-            "without_leaks": _without_leaks(now, experiment),
+            "without_leaks": _again(now, experiment, "leak", "without leaks"),
+            "on_log_scale": _again(
+                now, experiment, "skewed_target", "on a log scale", target_scale="log", metric=None
+            ),
         }
     return render(request, "experiment.html", budget_fields=fields_of(BudgetRaise), labels=LABELS, **context)
 
 
-def _without_leaks(workspace: Workspace, experiment: ExperimentView) -> dict[str, Any] | None:
-    """The request for the same experiment, less the columns that give its target away."""
-    leaking = {name for finding in experiment.findings if finding.kind == "leak" for name in finding.columns}
-    if not leaking:
+def _again(
+    workspace: Workspace, experiment: ExperimentView, kind: str, suffix: str, **changes: Any
+) -> dict[str, Any] | None:
+    """The request that answers a kind of finding: the same experiment, less the columns that it names."""
+    named = {name for finding in experiment.findings if finding.kind == kind for name in finding.columns}
+    if not named:
         return None
-    return experiments.as_request(workspace, experiment.id, without=leaking) | {
-        "name": experiments.unused_name(workspace, f"{experiment.name[:170]} without leaks"),
-        "dataset_id": experiment.dataset_id,
-    }
+    name = experiments.unused_name(workspace, f"{experiment.name[:170]} {suffix}")
+    request = experiments.as_request(workspace, experiment.id, without=named)
+    return request | changes | {"name": name, "dataset_id": experiment.dataset_id}

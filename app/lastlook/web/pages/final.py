@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from lastlook.actions.data import experiments
-from lastlook.actions.final import plans, unlocking
+from lastlook.actions.final import exports, plans, unlocking
 from lastlook.actions.training import comparison, ranking, runs
 from lastlook.errors import LastlookError, NotFoundError
 from lastlook.schemas.problems import explain
@@ -33,12 +33,13 @@ def final_page(request: Request, workspace: Space, id: Id, run_id: Id | None = N
             context |= _preview(now, id, dict(request.query_params) | {"run_id": context["chosen"].id})
         else:
             context["entrants"] = [runs.get(now, entrant.run_id) for entrant in result.plan.entrants]
+            context["no_onnx"] = exports.onnx_obstacle(now, result.plan.chosen.run_id)
     return render(request, "result.html" if "final" in context else "unlock.html", **context)
 
 
 def _choices(workspace: Workspace, experiment_id: int, run_id: int | None) -> dict[str, Any]:
     standing = comparison.standing(workspace, experiment_id)
-    chosen = (standing.leader or standing.baseline) if run_id is None else runs.get(workspace, run_id)
+    chosen = standing.suggested if run_id is None else runs.get(workspace, run_id)
     best = ranking.page(workspace, experiment_id, RunQuery(limit=OFFERED_RUNS)).items
     scored = (run for run in best if run.score is not None)
     return {

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import experiments
 from lastlook.actions.training import budgets, runs
-from lastlook.families.registry import DEFAULT_FAMILY, FAMILIES, FamilyName
+from lastlook.errors import LastlookError
+from lastlook.families.registry import DEFAULT_FAMILY, FAMILIES, TrainedName
 from lastlook.protocol.settings import Settings, suits
 from lastlook.protocol.task import Task
 from lastlook.schemas.requests import Id, SearchRequest
@@ -23,12 +24,14 @@ def launch_page(
     request: Request,
     workspace: Space,
     id: Id,
-    model: FamilyName = DEFAULT_FAMILY.name,
+    model: TrainedName = DEFAULT_FAMILY.name,
     clone: Id | None = None,
 ) -> Response:
     with workspace.snapshot() as now:
         experiment = experiments.get(now, id)
         original = None if clone is None else runs.get(now, clone)
+        if original and not FAMILIES[original.model].trained:
+            raise LastlookError(f"“{original.name}” has no settings to change. Open one of its members.")
         start = RunForm.model_validate(original) if original else runs.forms(now, id)[model]
         model = start.settings.model
         budget = next(budget for budget in budgets.get(now, id) if budget.model == model)

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import experiments
+from lastlook.actions.final import exports
 from lastlook.actions.training import comparison, runs, validation
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import Id, Seed, Threshold
@@ -22,6 +23,8 @@ def run_page(
         compared = comparison.compare(now, experiment.id, [id])
         [run] = compared.runs
         checked = None if run.score is None else validation.diagnostics(now, id, seed, threshold)
+        members = {each.id: each for each in runs.get_many(now, [member.run_id for member in run.members])}
+        advised, no_onnx = comparison.standing(now, experiment.id).suggested, exports.onnx_obstacle(now, id)
     return render(
         request,
         "run.html",
@@ -31,5 +34,8 @@ def run_page(
         baseline=compared.baseline,
         versus=next(iter(compared.versus), None),
         checked=checked,
+        members=members,
+        advised=advised,
+        no_onnx=no_onnx,
         settings=settings_fields(run.model, experiment.task),
     )

@@ -1,6 +1,7 @@
 """Histogram gradient boosting, a tree at a time. An epoch is a round: one tree for each output."""
 
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.outputs import mean_loss, to_prediction, to_targets
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.trainer import Trainer
-from lastlook_worker.engine.trees import forest_outputs, grow_tree, join_trees, no_trees, split_trees
+from lastlook_worker.engine.trees.growing import grow_tree
+from lastlook_worker.engine.trees.stored import count_trees, join_trees, leaf_numbers, split_trees
 
 
 class BoostingTrainer(Trainer[BoostingSettings]):
@@ -19,7 +21,7 @@ class BoostingTrainer(Trainer[BoostingSettings]):
         _boost(fit, deadline)
 
     def outputs(self, settings: BoostingSettings, weights: Weights, x: Array) -> Array:
-        return forest_outputs(weights["baseline"], weights, x)
+        return _summed(weights["baseline"], weights, x)
 
 
 def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
@@ -27,12 +29,13 @@ def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
     settings, rows = fit.settings, fit.rows
     weights = rows.row_weights(settings)
     baseline = _baseline(rows, weights)
-    trees = [fit.kept or no_trees(), fit.working or no_trees()]
-    count = sum(len(part["tree_sizes"]) for part in trees)
+    trees = [split_trees(fit.kept, count_trees(fit.kept))[0], fit.working]
+    count = sum(map(count_trees, trees))
     derived = fit.derived or _replay(baseline, join_trees(trees), rows, weights)
     train, val = derived["train"].copy(), derived["val"].copy()
     gradients, hessians = derived["gradients"], derived["hessians"]
-    growth = {
+    growth: dict[str, Any] = {
+        "native": settings.categories == "native",
         "max_leaf_nodes": settings.max_leaves,
         "min_samples_leaf": settings.min_leaf_rows,
         "l2_regularization": settings.l2,
@@ -47,7 +50,7 @@ def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
         trees.append(tree)
         count += 1
         train[output] += values
-        val[output] += forest_outputs(np.zeros(1), tree, rows.val.x)[0]
+        val[output] += _summed(np.zeros(1), tree, rows.val.x)[0]
         if count % rows.outputs == 0:
             train_loss = mean_loss(train, rows.train.y, rows.classes)
             fit.end_epoch(train_loss, mean_loss(val, rows.val.y, rows.classes), train_loss)
@@ -62,13 +65,23 @@ def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
     fit.within_epoch = count % rows.outputs / rows.outputs
 
 
+def _summed(baseline: Array, trees: Weights, x: Array) -> Array:
+    """Raw outputs shaped (outputs, rows). Tree t adds to output t % outputs."""
+    if baseline.ndim != 1 or not baseline.size:
+        raise ValueError("the trees have no baseline")
+    outputs = np.repeat(baseline.astype(np.float64)[:, None], len(x), axis=1)
+    for tree, rows, values in leaf_numbers(trees, x):
+        outputs[tree % len(outputs), rows] += values
+    return outputs
+
+
 def _replay(baseline: Array, trees: Weights, rows: Rows, weights: Array | None) -> dict[str, Array]:
     """The outputs of the trees so far, and the derivatives as they were when the present round began."""
-    finished, unfinished = split_trees(trees, len(trees["tree_sizes"]) // rows.outputs * rows.outputs)
-    train = forest_outputs(baseline, finished, rows.train.x)
+    finished, unfinished = split_trees(trees, count_trees(trees) // rows.outputs * rows.outputs)
+    train = _summed(baseline, finished, rows.train.x)
     gradients, hessians = _derivatives(train, rows, weights)
-    train += forest_outputs(np.zeros(rows.outputs), unfinished, rows.train.x)
-    val = forest_outputs(baseline, trees, rows.val.x)
+    train += _summed(np.zeros(rows.outputs), unfinished, rows.train.x)
+    val = _summed(baseline, trees, rows.val.x)
     return {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
 
 

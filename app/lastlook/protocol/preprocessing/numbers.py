@@ -1,22 +1,15 @@
-"""Feature columns in, a finite float32 matrix out. Everything here is learned from training rows.
-
-The fitted form is plain data: one record a column, in the order of the matrix.
-"""
+"""Numbers and dates: filled, bounded and scaled, with any piecewise-linear encoding or cycles."""
 
 from collections.abc import Iterator
-from itertools import accumulate
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from lastlook.protocol.category_aliases import respellings
+from lastlook.protocol.preprocessing.encoding import Encoding
 from lastlook.protocol.task import Array
 
-MAX_LEVELS = 64
-MIN_LEVELS = 8
-ONE_HOT_CELLS = 100_000_000  # Long tables get fewer levels a column, so that the matrix fits in memory.
 MAX_RAMPS = 512  # For all columns together. Wide tables get fewer a column, or none.
 RAMP_CELLS = 50_000_000  # And so do long ones.
 KNOT_DECIMALS = 4  # In standard deviations. A steeper ramp would turn rounding errors into features.
@@ -26,6 +19,9 @@ LARGEST = 1e300  # Leaves room to add and subtract without overflow.
 WILD_GAP = 1e6  # Wild values are this many times further from the median than any of the others.
 MOST_WILD = 3  # More different values than this are a tail, however far out.
 MARGINS = 2, 1000  # The least and most training ranges by which the bounds lie beyond the training range.
+HEAVY_TAIL = 3  # A deviation this many times what the quartiles suggest.
+SOFT_LIMIT = 3.0
+NORMAL_IQR = 1.349  # In standard deviations.
 
 MICROSECONDS_A_DAY = 86_400e6
 # The day, the week and the year, in days, each with the number of its harmonics.
@@ -33,7 +29,10 @@ CYCLES = {1.0: 3, 7.0: 3, 365.2425: 2}
 
 
 class Scaled(BaseModel):
-    """`(clip(value or fill, low, high) - centre) / scale`, then a 0/1 for missing if `indicator`."""
+    """`(clip(value or fill, low, high) - centre) / scale`, then a 0/1 for missing if `indicator`.
+
+    A `soft` value bends smoothly towards ±SOFT_LIMIT. With `gaps`, a missing value stays NaN.
+    """
 
     name: str
     fill: float
@@ -42,6 +41,8 @@ class Scaled(BaseModel):
     centre: float
     scale: float
     indicator: bool
+    soft: bool = False
+    gaps: bool = False
 
 
 class NumberColumn(Scaled):
@@ -69,77 +70,6 @@ class DateColumn(Scaled):
         return 1 + self.indicator + 2 * len(self.periods)
 
 
-class CategoryColumn(BaseModel):
-    """A 0/1 for each level, then one for any other value if `other`, then one for missing if `indicator`.
-
-    Another spelling of a level counts as that level, unless it is among the `lookalikes`: those were labels
-    of their own in training, too rare to be levels.
-    """
-
-    kind: Literal["category"] = "category"
-    name: str
-    levels: list[str]
-    lookalikes: list[str] = []
-    other: bool
-    indicator: bool
-
-    @property
-    def width(self) -> int:
-        return len(self.levels) + self.other + self.indicator
-
-
-Column = NumberColumn | DateColumn | CategoryColumn
-
-
-class Encoding(NamedTuple):
-    """All that preprocessing takes from a model's settings."""
-
-    bins: int = 0
-
-
-PLAIN = Encoding()
-
-
-class Preprocessing(BaseModel):
-    columns: list[Annotated[Column, Field(discriminator="kind")]]
-
-    @classmethod
-    def fit(cls, features: pl.DataFrame, encoding: Encoding = PLAIN) -> Self:
-        """Strings are categories, datetimes are dates, and the rest are numbers."""
-        columns = features.get_columns()
-        categories = [series for series in columns if series.dtype == pl.String]
-        numbers = [series for series in columns if series.dtype != pl.String]
-        affordable = ONE_HOT_CELLS // max(1, features.height * len(categories))
-        most_levels = min(MAX_LEVELS, max(MIN_LEVELS, affordable))
-        bins = min(
-            encoding.bins, most_ramps(features.height) // max(1, sum(s.dtype.is_numeric() for s in numbers))
-        )
-
-        fitted: dict[str, Column] = {series.name: _fit_category(series, most_levels) for series in categories}
-        for block in _blocks(len(numbers), features.height):
-            fitted.update((column.name, column) for column in _fit_numbers(numbers[block], bins))
-        return cls(columns=[fitted[name] for name in features.columns])
-
-    @property
-    def width(self) -> int:
-        return sum(column.width for column in self.columns)
-
-    def spans(self) -> dict[str, slice]:
-        """The matrix columns that each input column fills."""
-        ends = accumulate(column.width for column in self.columns)
-        return {c.name: slice(end - c.width, end) for c, end in zip(self.columns, ends, strict=True)}
-
-    def transform(self, features: pl.DataFrame) -> Array:
-        matrix = np.zeros((features.height, self.width), np.float32)
-        starts = {name: span.start for name, span in self.spans().items()}
-        if numbers := [column for column in self.columns if not isinstance(column, CategoryColumn)]:
-            _write_numbers(matrix, np.array([starts[column.name] for column in numbers]), numbers, features)
-        for column in self.columns:
-            if isinstance(column, CategoryColumn):
-                _write_category(matrix, starts[column.name], column, features.get_column(column.name))
-        return matrix
-
-
 def most_ramps(rows: int) -> int:
     """The most columns that ramps can add to a matrix fitted on this many rows."""
     return min(MAX_RAMPS, RAMP_CELLS // max(1, rows))
@@ -157,14 +87,26 @@ def _as_number(series: pl.Series) -> pl.Series:
     return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
 
 
-def _fit_numbers(columns: list[pl.Series], bins: int) -> Iterator[NumberColumn | DateColumn]:
+def fit_numbers(columns: list[pl.Series], encoding: Encoding) -> Iterator[NumberColumn | DateColumn]:
+    rows = len(columns[0]) if columns else 0
+    bins = min(encoding.bins, most_ramps(rows) // max(1, sum(each.dtype.is_numeric() for each in columns)))
+    for block in _blocks(len(columns), rows):
+        yield from _fit_block(columns[block], encoding._replace(bins=bins))
+
+
+def _fit_block(columns: list[pl.Series], encoding: Encoding) -> Iterator[NumberColumn | DateColumn]:
     values = np.stack([_as_number(series).to_numpy() for series in columns])
     for series, row, (fill, low, high, centre, scale, missing) in zip(
         columns, values, _statistics(values).tolist(), strict=True
     ):
-        if series.dtype == pl.Boolean:
+        present, is_bit = row[~np.isnan(row)], series.dtype == pl.Boolean
+        tail = None
+        if is_bit:
             # Standardising a rare fingerprint bit would make it many times louder than a common one.
             fill, low, high, centre, scale = 0.0, 0.0, float(high > 0), 0.0, 1.0
+        elif encoding.robust or encoding.native:
+            tail = _heavy_tail(present.clip(low, high), centre, scale)
+            centre, scale = tail or (centre, scale)
         scaling = {
             "name": series.name,
             "fill": fill,
@@ -172,13 +114,26 @@ def _fit_numbers(columns: list[pl.Series], bins: int) -> Iterator[NumberColumn |
             "high": high,
             "centre": centre,
             "scale": scale,
-            "indicator": bool(missing),
+            "indicator": bool(missing) and not encoding.native,
+            "soft": encoding.robust and tail is not None,
+            "gaps": encoding.native and not is_bit,
         }
         if series.dtype == pl.Datetime:
-            yield DateColumn(**scaling, periods=_periods(row[~np.isnan(row)]))
+            yield DateColumn(**scaling, periods=_periods(present))
         else:
-            knots = _knots((row[~np.isnan(row)].clip(low, high) - centre) / scale, bins) if bins > 1 else []
-            yield NumberColumn(**scaling, knots=knots)
+            scaled = (present.clip(low, high) - centre) / scale
+            yield NumberColumn(**scaling, knots=_knots(scaled, encoding.bins))
+
+
+def _heavy_tail(values: Array, mean: float, deviation: float) -> tuple[float, float] | None:
+    """The centre and scale for a column whose tail makes up most of its deviation."""
+    if not len(values):
+        return None
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75], method="nearest").tolist()
+    spread = (high - low) / NORMAL_IQR
+    if spread * HEAVY_TAIL >= deviation:
+        return None
+    return (median, spread) if spread > deviation / WILD_GAP else (mean, deviation)
 
 
 def _statistics(values: Array) -> Array:
@@ -229,7 +184,7 @@ def _tame_reach(distances: Array) -> float:
 
 def _knots(scaled: Array, bins: int) -> list[float]:
     """Distinct quantiles. Two would make one ramp, which says no more than the value does."""
-    if not len(scaled):
+    if bins < 2 or not len(scaled):
         return []
     knots = np.unique(np.quantile(scaled, np.linspace(0, 1, bins + 1), method="nearest").round(KNOT_DECIMALS))
     return knots.tolist() if len(knots) > 2 else []
@@ -247,29 +202,13 @@ def _periods(days: Array) -> list[float]:
     ]
 
 
-def _fit_category(series: pl.Series, most_levels: int) -> CategoryColumn:
-    counts = series.alias("level").drop_nulls().value_counts()
-    common = counts
-    if counts.height > most_levels:
-        common = counts.filter(pl.col("count") > 1).top_k(
-            most_levels, by=["count", "level"], reverse=[False, True]
-        )
-    levels = sorted(common["level"])
-    return CategoryColumn(
-        name=series.name,
-        levels=levels,
-        lookalikes=sorted(respellings(counts["level"], levels)),
-        other=common.height < counts.height,
-        indicator=series.has_nulls(),
-    )
-
-
-def _write_numbers(
+def write_numbers(
     matrix: Array, starts: Array, columns: list[NumberColumn | DateColumn], features: pl.DataFrame
 ) -> None:
     numbers = pl.DataFrame({str(i): _as_number(features.get_column(c.name)) for i, c in enumerate(columns)})
     fill, low, high, centre, scale = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).T
     flagged = np.flatnonzero([column.indicator for column in columns])
+    soft, gaps = (np.array([getattr(column, way) for column in columns]) for way in ("soft", "gaps"))
     dates = [(i, column) for i, column in enumerate(columns) if isinstance(column, DateColumn)]
     ramped = [(i, column) for i, column in enumerate(columns) if column.kind == "number" and column.knots]
 
@@ -284,20 +223,9 @@ def _write_numbers(
         values.clip(low, high, out=values)
         values -= centre
         values /= scale
-        matrix[rows, starts] = values
+        shown = np.where(soft, values / np.hypot(1, values / SOFT_LIMIT), values) if soft.any() else values
+        matrix[rows, starts] = np.where(missing & gaps, np.nan, shown) if gaps.any() else shown
         matrix[rows, starts[flagged] + 1] = missing[:, flagged]
         for i, number in ramped:
             ramps = ((values[:, i, None] - number.knots[:-1]) / np.diff(number.knots)).clip(0, 1) - 0.5
             matrix[rows, starts[i] + 1 + number.indicator : starts[i] + number.width] = ramps
-
-
-def _write_category(matrix: Array, start: int, column: CategoryColumn, series: pl.Series) -> None:
-    nowhere = -1
-    series = series.alias("").cast(pl.String)  # Polars reads a name such as ^a$ as a pattern, even here.
-    if meant := respellings(series, column.levels, column.lookalikes):
-        series = series.replace(meant)
-    level = series.cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Int32)
-    places = level.fill_null(len(column.levels) if column.other else nowhere).to_numpy(writable=True)
-    places[series.is_null().to_numpy()] = column.width - 1 if column.indicator else nowhere
-    rows = np.flatnonzero(places != nowhere)
-    matrix[rows, start + places[rows]] = 1
