@@ -106,7 +106,7 @@ def test_going_past_a_budget_takes_a_recorded_raise(api):
 
 
 def test_cross_validation_shares_folds(api):
-    experiment = api.experiment(folds=3, repeats=2)
+    experiment = api.experiment(make_table(task="regression"), folds=3, repeats=2, metric="r2")
     run = api.train(experiment, **QUICK, seeds=[0, 1])
     split = api.read(f"/experiments/{experiment['id']}/split")
     assert [(fit["seed"], fit["fold"]) for fit in run["fits"]] == [(s, f) for s in (0, 1) for f in range(6)]
@@ -114,7 +114,7 @@ def test_cross_validation_shares_folds(api):
         assert sorted(fold["train"] + fold["validation"]) == sorted(split["train"] + split["validation"])
     [versus] = api.read(f"/experiments/{experiment['id']}/comparison", runs=run["id"])["versus"]
     baseline = api.read(f"/runs/{experiment['baseline_id']}")
-    assert versus["difference"]["value"] == pytest.approx(run["score"] - baseline["score"], abs=1e-3)
+    assert versus["difference"]["value"] == pytest.approx(run["score"] - baseline["score"])
 
 
 def test_nested_cross_validation_sees_through_a_search_on_noise(api):

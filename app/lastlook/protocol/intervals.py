@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
@@ -56,25 +57,26 @@ def difference(
     second: Sequence[Array],
     units: Array | None = None,
     thresholds: tuple[float, float] = (0.5, 0.5),
+    folds: Sequence[slice] = (slice(None),),
 ) -> Estimate | None:
     """First minus second on the same rows, or None where a score is undefined.
 
-    A side has one prediction a seed, and scores the mean of their scores. The interval allows for other
-    rows and for other seeds.
+    A side has one prediction a seed, and scores the mean over seeds and `folds`, as a run does. The interval
+    allows for other rows and for other seeds.
     """
     means, influences, seed_margins, reach = [], [], [], 0.0
     for side, threshold in zip((first, second), thresholds, strict=True):
-        values = np.array([metrics.score(name, y, prediction, threshold) for prediction in side])
+        values = np.array([[metrics.score(name, y[f], each[f], threshold) for f in folds] for each in side])
         if len(side) == 0 or np.isnan(values).any():
             return None
         effect = np.zeros(len(y))
-        for prediction, value in zip(side, values, strict=True):
-            rows, possible = influence(name, y, prediction, threshold, value)
-            effect += rows / len(side)
-            reach = max([reach, *np.abs(possible)])
-        means.append(measures.mean(values))
+        for (prediction, fold), value in zip(product(side, folds), values.flat, strict=True):
+            rows, possible = influence(name, y[fold], prediction[fold], threshold, value)
+            effect[fold] += rows / values.size
+            reach = max([reach, *np.abs(possible) / len(folds)])
+        means.append(measures.mean(values.ravel()))
         influences.append(effect)
-        seed_margins.append(_seed_margin(values))
+        seed_margins.append(_seed_margin((values / len(folds)).sum(axis=1)))
     metric = metrics.METRICS[name]
     units, together = _dependence(metric.task, y, units)
     reach *= together * metric.unshared

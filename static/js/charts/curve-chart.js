@@ -12,12 +12,14 @@ const MOST_IN_LEGEND = 8;
 /** A run's fits that have epochs to show, each with its series. */
 const fitsOf = (run) => run.fits.filter(({ id }) => live.fits.get(id)?.val_loss.length).map((fit) => ({ ...fit, ...live.fits.get(fit.id), run }));
 
+const keptLoss = (fit) => fit.kept_loss ?? fit.val_loss[fit.best_epoch - 1];
+
 function keptEpochs(fits) {
   const kept = fits.filter((fit) => fit.best_epoch && fit.run.iterative);
   const trace = (members, name, symbol) => ({
     x: members.map((fit) => fit.best_epoch),
-    y: members.map((fit) => fit.val_loss[fit.best_epoch - 1]),
-    text: members.map((fit) => `${plain(fit.run.name)}, seed ${fit.seed}${fit.run.fits.some(({ fold }) => fold) ? `, fold ${fit.fold + 1}` : ""}`),
+    y: members.map(keptLoss),
+    text: members.map((fit) => `${plain(fit.run.name)}, seed ${fit.seed}${fit.fold !== undefined && fit.run.fits.some(({ fold }) => fold) ? `, fold ${fit.fold + 1}` : ""}`),
     name, mode: "markers", cliponaxis: false,
     hovertemplate: `${name}: epoch %{x}, %{y:.4~g}<br>%{text}<extra></extra>`,
     marker: {
@@ -31,10 +33,14 @@ function keptEpochs(fits) {
   ].filter(({ x }) => x.length);
 }
 
-function meanAndSpread(fits, series, name, line) {
+function together(fits, series) {
   // If fits dropped out as they stopped, the mean would drift towards the lucky ones that went on.
   const length = Math.max(0, ...fits.map((fit) => fit[series].length));
-  const { mean, low, high } = summarise(fits.map((fit) => (fit.ending ? held(fit[series], length) : fit[series])));
+  return summarise(fits.map((fit) => (fit.ending ? held(fit[series], length) : fit[series])));
+}
+
+function meanAndSpread(fits, series, name, line) {
+  const { mean, low, high } = together(fits, series);
   const x = thin(mean, POINTS, fits.map((fit) => fit.best_epoch));
   const curve = { x, y: at(mean, x), name, legendgroup: name, mode: "lines", line, hovertemplate: `${name}: %{y:.4~g} at epoch %{x}<extra></extra>` };
   if (fits.length === 1) return [curve];
@@ -51,6 +57,22 @@ const inFull = (run, fits, { batch }) => [
   ...(batch ? meanAndSpread(fits, "batch_loss", "Batch", { color: colour("quiet"), width: 1, dash: "dash" }) : []),
   ...meanAndSpread(fits, "val_loss", "Validation", { color: runLine(run.id).color, width: 2.5 }),
 ];
+
+/** A seed's folds as one fit. Folds differ far more than runs do, and would hide them. */
+function overFolds(fits) {
+  const [first] = fits;
+  if (fits.length === 1) return first;
+  const kept = fits.filter((fit) => fit.best_epoch);
+  return {
+    ...first,
+    fold: undefined,
+    train_loss: together(fits, "train_loss").mean,
+    val_loss: together(fits, "val_loss").mean,
+    ending: fits.every((fit) => fit.ending),
+    best_epoch: kept.map((fit) => fit.best_epoch).sort((a, b) => a - b)[kept.length >> 1],
+    kept_loss: kept.reduce((sum, fit) => sum + keptLoss(fit) / kept.length, 0),
+  };
+}
 
 /** One trace a run, its fits parted by gaps, because plotly's time goes with the number of traces. */
 function overlaid(fits, { training }, last) {
@@ -98,7 +120,9 @@ class CurveChart extends Chart {
       this.dataset.waiting = active ? "Waiting for the first epoch…" : "There is no epoch to show.";
       return null;
     }
-    const fits = begun.filter((fit) => !options.seed || [`${fit.seed}`, `${fit.seed} ${fit.fold}`].includes(options.seed));
+    const fits = run
+      ? begun.filter((fit) => !options.seed || [`${fit.seed}`, `${fit.seed} ${fit.fold}`].includes(options.seed))
+      : [...Map.groupBy(begun, (fit) => `${fit.run.id} ${fit.seed}`).values()].map(overFolds);
     const last = Math.max(2, ...fits.map((fit) => fit.val_loss.length));
     const data = [...(run ? inFull(run, fits, options) : overlaid(fits, options, last)), ...keptEpochs(fits)];
 

@@ -33,7 +33,7 @@ def _difference(session: Session, files: Files, run: Run, other: Run) -> Estimat
     first, second = (
         [validation.predictions(session, each, seed) for seed in each.seeds] for each in (run, other)
     )
-    return difference(run.experiment.schema.metric, truth.y, first, second, truth.units)
+    return difference(run.experiment.schema.metric, truth.y, first, second, truth.units, folds=truth.folds)
 
 
 def _versus(session: Session, files: Files, run: Run, other: Run) -> Versus:

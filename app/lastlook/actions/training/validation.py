@@ -1,6 +1,7 @@
 """A run's predictions for the validation rows, and what can be read from them."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from threading import Condition
 
 import numpy as np
@@ -29,16 +30,18 @@ class Truth:
 
     y: Array
     units: Array | None
+    folds: list[slice]
 
 
 @cached(LRUCache(16), key=lambda files, experiment: experiment.folds_file, condition=Condition())
 def truth(files: Files, experiment: Experiment) -> Truth:
     schema = experiment.schema
-    folds = (load_fold(files, experiment.folds_file, number) for number in range(fold_count(experiment)))
+    folds = [load_fold(files, experiment.folds_file, number) for number in range(fold_count(experiment))]
     rows = np.concatenate([fold.validation for fold in folds])
     numbers, frame = read_development_rows(files, experiment, [schema.target])
     units = resampling_units(schema.split.method, load_split(files, experiment).units[rows])
-    return Truth(targets(frame, schema)[np.searchsorted(numbers, rows)], units)
+    ends = pairwise(accumulate((len(fold.validation) for fold in folds), initial=0))
+    return Truth(targets(frame, schema)[np.searchsorted(numbers, rows)], units, [slice(*end) for end in ends])
 
 
 def predictions(session: Session, run: Run, seed: int) -> Array:
