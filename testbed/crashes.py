@@ -10,6 +10,7 @@ from functools import cache
 from threading import Event
 
 import httpx
+import polars as pl
 
 from lastlook.protocol.task import ACTIVE
 from lastlook.store.check import find_faults
@@ -92,6 +93,9 @@ class User:
             self.wait_for_end(f"/runs/{id}")
 
         plan = {"run_id": self.random.choice(ids), "refit": self.random.random() < 0.5}
+        # Every other unlock has an outside run as its baseline.
+        if len(self.finals) % 2 == 0:
+            plan["baseline_id"] = add_outside_run(self.send, path)
         final = (
             self.send("POST", f"{path}/final", json=plan | {"confirm": experiment["name"]})
             .raise_for_status()
@@ -99,7 +103,28 @@ class User:
         )
         self.acknowledged.append((f"{path}/final", final["created_at"]))
         self.finals.append((task, f"{path}/final", plan))
-        self.wait_for_end(f"{path}/final")
+        if self.wait_for_end(f"{path}/final")["status"] == "waiting":
+            answer_outside_run(self.send, path, plan["baseline_id"])
+            self.wait_for_end(f"{path}/final")
+
+
+def guesses(send, address):
+    rows = pl.read_csv(send("GET", address).raise_for_status().content)
+    rows = rows.filter(fold=1) if "fold" in rows.columns else rows
+    yes = 1 / (1 + (-pl.col("a")).exp())
+    return {"file": as_file(rows.select("row_id", probability_yes=yes, prediction=100 + 20 * pl.col("a")))}
+
+
+def add_outside_run(send, path):
+    files = guesses(send, f"{path}/development")
+    run_id = send("POST", f"{path}/outside-predictions", files=files).raise_for_status().json()["id"]
+    send("POST", f"/runs/{run_id}/repeat", files=files).raise_for_status()
+    return run_id
+
+
+def answer_outside_run(send, path, run_id):
+    files = guesses(send, f"{path}/final/features")
+    send("POST", f"{path}/final/answers", params={"run_id": run_id}, files=files).raise_for_status()
 
 
 def strike(rig, users, chance, tally):
@@ -153,11 +178,14 @@ def audit(rig, calm, users, tally):
         return calm.outcome(calm.api.train(twin_experiment(task), **json.loads(settings))["id"])
 
     @cache
-    def twin_result(task, settings, refit):
-        experiment = calm.api.experiment(TABLES[task])
-        return scores(
-            calm.api.unlock(experiment, calm.api.train(experiment, **json.loads(settings)), refit=refit)
-        )
+    def twin_result(task, settings, refit, outside):
+        experiment, plan = calm.api.experiment(TABLES[task]), {"refit": refit}
+        path, run = f"/experiments/{experiment['id']}", calm.api.train(experiment, **json.loads(settings))
+        if outside:
+            plan["baseline_id"] = add_outside_run(calm.api.request, path)
+            calm.api.unlock(experiment, run, **plan)
+            answer_outside_run(calm.api.request, path, plan["baseline_id"])
+        return scores(calm.api.unlock(experiment, run, **plan))
 
     def scores(final):
         return [result["metrics"] for result in final["results"]]
@@ -175,10 +203,11 @@ def audit(rig, calm, users, tally):
                     rig.api.get(path).json().get("created_at") == created_at,
                 )
             for task, path, plan in user.finals:
-                twin = twin_result(task, settings_of(plan["run_id"]), plan["refit"])
+                tally["Unlocks with an outside run"] += "baseline_id" in plan
+                twin = twin_result(task, settings_of(plan["run_id"]), plan["refit"], "baseline_id" in plan)
                 yield "Results equal to their twins", path, scores(rig.api.read(path)) == twin != []
         runs = "SELECT r.id, e.name FROM runs r JOIN experiments e ON e.id = experiment_id"
-        for id, name in rig.sql(f"{runs} WHERE role != 'refit'"):
+        for id, name in rig.sql(f"{runs} WHERE role != 'refit' AND model != 'outside'"):
             task = name.split()[0]
             yield "Runs equal to their twins", id, rig.outcome(id) == twin_outcome(task, settings_of(id))
         for id, count in rig.sql("SELECT experiment_id, count(*) FROM final_evaluations GROUP BY 1"):

@@ -29,12 +29,19 @@ CLOCK = re.compile(
 )
 
 
-def bodies(run_id, search):
+def bodies(run_id, search, guesses):
     """What each route that is not a GET is sent. A new route fails the test until it is listed here."""
     upload = {"files": {"file": as_file(make_table(20, seed=0))}}
     return {
         "/api/experiments/{id}/budgets": {"json": {"model": "mlp", "fits": 9999, "reason": "More"}},
         "/api/experiments/{id}/runs": {"json": QUICK},
+        "/api/experiments/{id}/outside-predictions": guesses,
+        "/api/experiments/{id}/outside-runs": {"json": {"settings": {"model": "loop"}}},
+        "/api/experiments/{id}/final/answers": guesses | {"params": {"run_id": run_id}},
+        "/api/experiments/{id}/final/cohorts": {"json": {"dataset_id": 1}},
+        "/api/cohorts/{id}/answers": guesses | {"params": {"run_id": run_id}},
+        "/api/runs/{id}/repeat": guesses,
+        "/api/runs/{id}/reports": {"json": {"error": "Gave up"}},
         "/api/experiments/{id}/blends": {"json": {"run_ids": search["run_ids"]}},
         "/api/experiments/{id}/searches": {"json": SEARCH},
         "/api/experiments/{id}/searches/preview": {"json": SEARCH},
@@ -57,7 +64,7 @@ def routes(tmp_path):
         (method, route.path)
         for route in iter_route_contexts(create_app(Workspace(tmp_path)).routes)
         for method in route.methods or ()
-        if re.match(r"(/api)?/(experiments|runs|searches)/\{", route.path)
+        if re.match(r"(/api)?/(experiments|runs|searches|cohorts)/\{", route.path)
     }
     return sorted(listed - LEFT_OUT, key=lambda route: (route[0] == "GET", route))
 
@@ -90,15 +97,28 @@ def readable(response):
 
 def everything_shown(server, table, fields, all_routes):
     api = server.api
+    if fields.get("test_dataset_id"):
+        table, test = table.drop("set").head(-TEST_ROWS), api.upload(table.tail(TEST_ROWS))
+        fields = fields | {"test_dataset_id": test["id"]}
     experiment = api.experiment(table, **fields)
     run = api.train(experiment)
     search = api.submit(f"/experiments/{experiment['id']}/searches", **SEARCH)
     api.settle(experiment)
-    ids = {"experiments": experiment["id"], "runs": run["id"], "searches": search["id"]}
+    home = f"/experiments/{experiment['id']}"
+    rows = pl.read_csv(api.get(f"{home}/development").content).filter(pl.col("fold") > 0)
+    guesses = {"files": {"file": as_file(rows.select("row_id", prediction="a", no=0.5, yes=0.5))}}
+    outside = api.post(f"{home}/outside-predictions", **guesses).json()
+    ids = {
+        "experiments": experiment["id"],
+        "runs": run["id"],
+        "searches": search["id"],
+        "cohorts": experiment["id"],
+    }
     shown = {"created": CLOCK.sub(b"", str(experiment).encode())}
     for method, path in all_routes:
+        ids["runs"] = (outside if re.search("repeat|reports", path) else run)["id"]
         url = server.url + re.sub(r"(\w+)/\{\w+\}", lambda match: f"{match[1]}/{ids[match[1]]}", path)
-        request = {} if method == "GET" else bodies(run["id"], search)[path]
+        request = {} if method == "GET" else bodies(run["id"], search, guesses)[path]
         if re.search("compar|experiments/.*/(curves|events)", path):
             request = {"params": {"runs": search["run_ids"]}}
         with api.stream(method, url, **request) as response:
@@ -111,6 +131,8 @@ def everything_shown(server, table, fields, all_routes):
         if response.status_code in (201, 202):
             # How far a launch has come by the time it answers is a matter of timing.
             shown[method, path] = response.status_code, ""
+            if path.endswith("/outside-runs"):
+                api.submit(f"/runs/{response.json()['id']}/reports", error="Gave up")
             api.settle(experiment)
             wait_for(lambda: (api.read(f"/searches/{search['id']}")["nested"] or {"folds": 1})["folds"])
     return shown
@@ -127,10 +149,12 @@ def twin_servers(tmp_path_factory):
     [
         (0, "classification", {"split": {"method": "column", "column": "set"}}),
         (1, "regression", {"split": {"method": "ordered"}, "exclude": ["set"], "folds": 2}),
+        (2, "regression", {"test_dataset_id": True}),
     ],
 )
 def test_test_rows_change_nothing_before_the_unlock(twin_servers, tmp_path, seed, task, fields):
-    all_routes = routes(tmp_path)
+    # The recommended search is the slowest route, and one round of it will do.
+    all_routes = [route for route in routes(tmp_path) if not (seed and route[1].endswith("/recommended"))]
     tables = twin_tables(seed, task)
     one, other = (
         everything_shown(*pair, fields, all_routes) for pair in zip(twin_servers, tables, strict=True)
@@ -138,14 +162,17 @@ def test_test_rows_change_nothing_before_the_unlock(twin_servers, tmp_path, seed
     for route in one:
         assert one[route] == other[route], route
     refused = {path for method, path in all_routes if one[method, path][0] >= 400}
-    assert {path for path in refused if not re.search("final|result|resume", path)} == set()
+    assert {path for path in refused if not re.search("final|cohorts|resume", path)} == set()
     assert ("GET", "/runs/{id}") in one
 
     # The rows did differ, as the unlock shows.
-    results = [server.api.unlock(*last_experiment(server.api))["results"] for server in twin_servers]
-    assert results[0] != results[1]
+    assert unlocked(twin_servers[0].api) != unlocked(twin_servers[1].api)
 
 
-def last_experiment(api):
+def unlocked(api):
+    """The result, or the refusal of test labels that are spelled otherwise."""
     experiment = api.read(f"/experiments/{api.read('/experiments')[0]['id']}")
-    return experiment, {"id": experiment["baseline_id"]}
+    plan = {"run_id": experiment["baseline_id"], "confirm": experiment["name"]}
+    if api.post(f"/experiments/{experiment['id']}/final", json=plan).status_code == 409:
+        return None
+    return api.unlock(experiment, {"id": experiment["baseline_id"]})["results"]

@@ -9,7 +9,7 @@ from sqlalchemy import event
 
 from lastlook.store.workspace import Workspace
 from lastlook.web.app import create_app
-from testbed.server import QUICK
+from testbed.server import QUICK, make_table
 
 
 @pytest.mark.parametrize("unlocked", [False, True])
@@ -22,11 +22,14 @@ def test_every_page_reads_in_one_transaction(server, api, unlocked):
     api.settle(experiment)
     if unlocked:
         api.unlock(experiment, run)
+        later = api.upload(make_table())["id"]
+        cohort = api.submit(f"/experiments/{experiment['id']}/final/cohorts", dataset_id=later)
     ids = {
         "experiments": experiment["id"],
         "runs": run["id"],
         "searches": search["id"],
         "datasets": experiment["dataset_id"],
+        "cohorts": unlocked and cohort["id"],
     }
 
     workspace, in_transaction = Workspace(server.home), []
@@ -39,7 +42,7 @@ def test_every_page_reads_in_one_transaction(server, api, unlocked):
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
     paths = [route.path for route in iter_route_contexts(app.routes) if str(route.name).endswith("_page")]
     assert len(paths) > 9
-    for path in set(paths) - {"/login"}:
+    for path in set(paths) - {"/login", unlocked or "/cohorts/{id}"}:
         in_transaction.clear()
         address = path.format(id=ids.get(path.split("/")[1]))
         assert asyncio.run(client.get(address)).is_success

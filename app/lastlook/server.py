@@ -19,6 +19,7 @@ from sqlalchemy import delete
 
 from lastlook.actions.data.deletion import remove_deleted_files
 from lastlook.actions.data.linking import add_missing_sketches
+from lastlook.actions.outside import interruptions
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.machine import is_loopback
 from lastlook.store.models import Job
@@ -70,7 +71,7 @@ def serve(
             print(f"Other machines can reach it, so it asks for this token: {token}", flush=True)
         if open_browser:
             Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        with supervised_workers(workspace, workers, worker_options):
+        with supervised_workers(workspace, workers, worker_options), interruptions.watched(workspace):
             # Not asyncio.run, which would wait at its end for every request's thread.
             asyncio.new_event_loop().run_until_complete(server.serve([listener]))
 

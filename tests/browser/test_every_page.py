@@ -10,7 +10,7 @@ from tests.browser.steps import charts_drawn, press
 
 MARKUP = "<a href='/x'>x</a><img src=x>\"&lt;"
 LONG = "wide" * 20
-CHARTLESS = ("home", "dataset", "new experiment", "launch", "unlock", "ledger", "missing")
+CHARTLESS = ("home", "dataset", "new experiment", "launch", "outside", "unlock", "ledger", "missing")
 PAGES = (*CHARTLESS, "experiment", "run", "search", "comparison", "result")
 # The rules whose outcome can turn on the theme or the width.
 BY_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
@@ -37,6 +37,7 @@ def addresses(server):
         "dataset": f"/datasets/{opened['dataset_id']}",
         "new experiment": f"/experiments/{locked['id']}",
         "launch": f"{home}/launch?clone={run['id']}",
+        "outside": f"{home}/outside",
         "unlock": f"/experiments/{locked['id']}/final",
         "ledger": "/ledger",
         "missing": "/runs/999999",

@@ -77,6 +77,21 @@ def read_original(bundle: Bundle, file: Path) -> pl.DataFrame:
     raise LastlookError(f"No match. {cause}, so nothing was retrained. Give the original {source.name!r}.")
 
 
+def read_test_file(bundle: Bundle, file: Path) -> pl.DataFrame:
+    card, source = bundle.card, bundle.card.source
+    if source.test_name is None:
+        raise LastlookError("This model's test rows are in its original table. Give only that.")
+    kinds = card.design.features | {
+        card.design.target: card.reading.kinds.get(card.design.target, "category")
+    }
+    frame = read_like(file, kinds, card.reading).frame
+    if frame.height != source.test_rows or not kinds.keys() <= set(frame.columns):
+        raise LastlookError(
+            f"This is not {source.test_name!r}, which has {source.test_rows:,} rows and the target."
+        )
+    return frame
+
+
 @click.group()
 def commands() -> None:
     np.seterr(all="ignore")
@@ -97,14 +112,16 @@ def predict_command(bundle: Path, file: Path, output: str) -> None:
 @commands.command("reproduce")
 @click.argument("path", type=Path)
 @click.argument("file", type=Path)
-def reproduce_command(path: Path, file: Path) -> int:
+@click.argument("test_file", type=Path, required=False)
+def reproduce_command(path: Path, file: Path, test_file: Path | None) -> int:
     bundle = bundle_file.load(path)
     frame = read_original(bundle, file)
+    test = read_test_file(bundle, test_file) if test_file else None
 
     from lastlook_worker.reproduction import reproduce
 
     check_models(bundle)
-    return 0 if reproduce(bundle, frame, file, click.echo) else 1
+    return 0 if reproduce(bundle, frame, file, click.echo, test) else 1
 
 
 def main() -> int:

@@ -41,8 +41,17 @@ class Check:
         return f"  {self.label:<36}{self.recorded:>18}{self.retrained:>22}  {outcome}"
 
 
-def reproduce(bundle: Bundle, frame: pl.DataFrame, file: Path, say: Callable[[str], None]) -> bool:
-    """Whether all numbers match. `frame` is the whole table; only a final model's test rows are used."""
+def reproduce(
+    bundle: Bundle,
+    frame: pl.DataFrame,
+    file: Path,
+    say: Callable[[str], None],
+    test: pl.DataFrame | None = None,
+) -> bool:
+    """Whether all numbers match. `frame` is the whole table; only a final model's test rows are used.
+
+    If those are in a file of their own, they are checked only if `test` has it.
+    """
     engine.use_one_thread()
     card = bundle.card
     say(f"Retraining {card.run!r}: {counted(len(card.entries), 'fit')}.")
@@ -50,7 +59,7 @@ def reproduce(bundle: Bundle, frame: pl.DataFrame, file: Path, say: Callable[[st
         say(line)
     say(f"\n{'recorded':>56}{'retrained':>22}")
     checks: list[Check] = []
-    for heading, found in _compare(bundle, frame):
+    for heading, found in _compare(bundle, frame, test):
         say("\n".join([heading, *map(str, found)]))
         checks += found
     differing = sum(not check.matches for check in checks)
@@ -75,7 +84,9 @@ def _used_gpu(part: Part) -> bool:
     return any(fit.device not in (None, "cpu") for fit in part.fits)
 
 
-def _compare(bundle: Bundle, frame: pl.DataFrame) -> Iterator[tuple[str, list[Check]]]:
+def _compare(
+    bundle: Bundle, frame: pl.DataFrame, test_file: pl.DataFrame | None
+) -> Iterator[tuple[str, list[Check]]]:
     card, design = bundle.card, bundle.card.design
     originals = {entry.file("weights"): model for entry, model in bundle.fits}
     development = Labelled.of(bundle.development, frame[bundle.development], design)
@@ -95,8 +106,11 @@ def _compare(bundle: Bundle, frame: pl.DataFrame) -> Iterator[tuple[str, list[Ch
 
     if card.members and not card.members[0].refit_epochs:
         yield "Blend", list(_blend_checks(again, development))
-    if card.test is not None:
-        test = Labelled.of(bundle.rows["test"], frame[bundle.rows["test"]], design)
+    tested, offset = (test_file, card.source.rows) if card.source.test_name else (frame, 0)
+    if card.test is not None and tested is None:
+        yield f"The test result was not checked. For that, also give {card.source.test_name!r}.", []
+    elif card.test is not None and tested is not None:
+        test = Labelled.of(bundle.rows["test"], tested[bundle.rows["test"] - offset], design)
         prediction = predict(again.predictor, test.features)
         units = resampling_units(design.split.method, bundle.rows["test_units"])
         found = estimates(design.task, test.y, prediction, units, card.threshold)

@@ -36,6 +36,20 @@ def refuse_reuse(session: Session, files: Files, experiment: Experiment, *, chos
     raise ConflictError(f"{' '.join(harms)} To go on, {advice}.", "accept_reuse")
 
 
+def refuse_opening(session: Session, files: Files, cohort: Experiment) -> None:
+    """For a new cohort, before its commit."""
+    ledger = ledger_of(session, files, cohort)
+    entry, freshness = ledger.entries[cohort.id], ledger.freshness(cohort.id)
+    harms = [] if freshness.fresh else [f"{freshness.describe()} The result would be marked as not fresh."]
+    harms += [
+        f"It holds locked test rows of “{other.name}”, whose result would then not be fresh."
+        for other in ledger.in_force
+        if other is not entry and overlap(files, other.file, entry.file).tested and ledger.is_guarded(other)
+    ]
+    if harms:
+        raise ConflictError(f"{' '.join(harms[:3])} To go on, accept the reuse.", "accept_reuse")
+
+
 def _has_further_used_rows(ledger: Ledger, entry: Entry, others: list[Entry]) -> bool:
     """Nothing more is lost where all its used test rows are test rows of one earlier experiment too."""
     overlaps = [overlap(ledger.files, entry.file, other.file) for other in (entry, *others)]

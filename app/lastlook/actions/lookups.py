@@ -25,11 +25,25 @@ def find_dataset(session: Session, id: int) -> Dataset:
     return dataset
 
 
-def find_experiment(session: Session, id: int) -> Experiment:
+def find_tested(session: Session, id: int) -> Experiment:
+    """An experiment or a later cohort: whatever can have a final evaluation."""
     experiment = session.get(Experiment, id)
     if experiment is None or experiment.deleted_at:
         raise _missing("experiment", id)
     return experiment
+
+
+def find_experiment(session: Session, id: int) -> Experiment:
+    if (experiment := find_tested(session, id)).cohort_of:
+        raise _missing("experiment", id)
+    return experiment
+
+
+def find_cohort(session: Session, id: int) -> Experiment:
+    cohort = session.get(Experiment, id)
+    if cohort is None or cohort.deleted_at or not cohort.cohort_of:
+        raise _missing("cohort", id)
+    return cohort
 
 
 def find_search(session: Session, id: int) -> Search:
@@ -49,13 +63,20 @@ def find_run(session: Session, id: int, within: Experiment | None = None) -> Run
     return run
 
 
+def find_outside_run(session: Session, id: int) -> Run:
+    if not (run := find_run(session, id)).family.outside:
+        raise ConflictError(f"“{run.name}” is not trained outside Lastlook.")
+    return run
+
+
 def find_scored_run(session: Session, id: int, within: Experiment | None = None) -> Run:
     """A run that has ended with a model for every seed and fold."""
     run = find_run(session, id, within)
     if run.score is None:
         advice = {
             "failed": f"It failed: {run.error}",
-            "stopped": "It was stopped before every fit had finished an epoch. Resume it.",
+            "stopped": "It was stopped before every fit had a model. Resume it.",
+            "interrupted": "Its script was interrupted. Run the script again.",
         }.get(run.status, "Wait until it has finished, or stop it.")
         raise ConflictError(f"“{run.name}” has no finished model. {advice}")
     return run

@@ -5,13 +5,16 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from lastlook.client.connection import Connection, as_json
-from lastlook.client.experiments import Dataset, Experiment
+from lastlook.client.datasets import Dataset
+from lastlook.client.experiments import Experiment
 from lastlook.client.frames import TableLike, as_upload
-from lastlook.client.runs import Final, Run, Search
+from lastlook.client.results import Cohort, Final
+from lastlook.client.runs import Run, Search
 from lastlook.errors import LastlookError
-from lastlook.schemas.responses import DatasetSummary, ExperimentSummary, Health, LedgerEntry, SampleView
+from lastlook.schemas.responses import DatasetSummary, ExperimentSummary, Health, SampleView
+from lastlook.schemas.results import LedgerEntry
 
-__all__ = ["Client", "Dataset", "Experiment", "Final", "LastlookError", "Run", "Search"]
+__all__ = ["Client", "Cohort", "Dataset", "Experiment", "Final", "LastlookError", "Run", "Search"]
 
 DEFAULT_URL = "http://127.0.0.1:8765"
 

@@ -7,9 +7,11 @@ from typing import Any, Self, TypeVar
 
 import httpx
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, PrivateAttr, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from lastlook.client.frames import TableLike, as_upload
 from lastlook.errors import ConflictError, LastlookError, NotFoundError, TooLargeError, UnavailableError
 from lastlook.schemas.responses import ErrorView
 from lastlook.tables.read.options import AmbiguousError
@@ -30,6 +32,8 @@ def as_json(body: Any) -> bytes:
 class Connection:
     def __init__(self, url: str, token: str | None) -> None:
         self.url = url.rstrip("/")
+        # The models that this process has trained, by run id. Only their predictions are ever sent.
+        self.held: dict[int, Any] = {}
         self.http = httpx.Client(
             headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else None,
             # Reading a large table takes as long as it takes.
@@ -58,6 +62,15 @@ class Connection:
 
     def post(self, kind: type[T], path: str, body: Any = None, **form: Any) -> T:
         return self.parse(kind, self.send("POST", path, body, **form))
+
+    def upload(self, path: str, table: TableLike, query: Any = None, **fields: str) -> bytes:
+        with as_upload(table) as upload:
+            return self.send(
+                "POST", path, query=query, files={"file": (upload.name, upload.content)}, data=fields
+            )
+
+    def download(self, path: str) -> pl.DataFrame:
+        return pl.read_parquet(self.send("GET", path, query={"format": "parquet"}))
 
     def parse(self, kind: type[T], content: bytes) -> T:
         try:

@@ -1,24 +1,27 @@
-"""Handles on datasets and experiments."""
+"""A handle on an experiment."""
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
+from lastlook.client import estimators, held
 from lastlook.client.connection import Handle, wait_until
-from lastlook.client.runs import Final, Run, Search, plot_curves, save
+from lastlook.client.frames import TableLike
+from lastlook.client.held import Development, Features, Held
+from lastlook.client.reporter import Reporter
+from lastlook.client.results import Final
+from lastlook.client.runs import Run, Search, plot_curves, save
+from lastlook.client.tracking import TrackedRun
+from lastlook.families.outside import LoopSettings
 from lastlook.families.registry import DEFAULT_FAMILY
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.responses import (
     Attempt,
     BudgetView,
     Comparison,
-    DatasetView,
-    DoubtView,
-    EarlierUse,
     ExperimentView,
-    PlanView,
     RunForm,
     RunPage,
     RunView,
@@ -26,7 +29,7 @@ from lastlook.schemas.responses import (
     SplitView,
     Standing,
 )
-from lastlook.tables.design.suggestions import Suggestions
+from lastlook.schemas.results import PlanView
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -43,42 +46,6 @@ def _id(run: RunView | int) -> int:
     return run.id if isinstance(run, RunView) else run
 
 
-class Dataset(DatasetView, Handle):
-    """An uploaded table."""
-
-    @property
-    def _path(self) -> str:
-        return f"/datasets/{self.id}"
-
-    def create_experiment(self, name: str, target: str, **fields: Any) -> "Experiment":
-        """Fix target, features and split. One that reuses earlier test rows needs `accept_reuse=True`."""
-        body = {"name": name, "dataset_id": self.id, "target": target} | fields
-        return self._api.post(Experiment, "/experiments", body)
-
-    def suggestions(self, target: str | None = None) -> Suggestions:
-        return self._api.get(Suggestions, f"{self._path}/suggestions", target=target)
-
-    def earlier_use(self, target: str | None = None) -> EarlierUse | None:
-        """What earlier experiments did with these rows."""
-        return self._api.get(cast(Any, EarlierUse | None), f"{self._path}/earlier", target=target)
-
-    def doubts(self) -> list[DoubtView]:
-        """The used tables that this one resembles, although their rows could not be linked."""
-        return self._api.get(list[DoubtView], f"{self._path}/doubts")
-
-    def answer(self, *, same_rows: bool) -> None:
-        """Say, on the record, whether it holds any of their rows."""
-        for id in {doubt.dataset_id for doubt in self.doubts()}:
-            self._api.send("POST", f"/datasets/{id}/answer", {"same_rows": same_rows})
-
-    def reread(self, **options: Any) -> "Dataset":
-        """The same file read with corrections, as a new dataset."""
-        return self._api.post(Dataset, f"{self._path}/reread", options)
-
-    def delete(self) -> None:
-        self._api.send("DELETE", self._path)
-
-
 class Experiment(ExperimentView, Handle):
     """A dataset, a target and a stored split, with the runs made on them."""
 
@@ -93,6 +60,69 @@ class Experiment(ExperimentView, Handle):
     def search(self, **space: Any) -> Search:
         """Launch a search over `grid` and `ranges`. Without arguments, the recommended one."""
         return self._api.post(Search, f"{self._path}/searches{'' if space else '/recommended'}", space)
+
+    def fit(
+        self,
+        estimator: Any,
+        name: str | None = None,
+        *,
+        seeds: int | list[int] | None = None,
+        features: Features | None = None,
+        again: RunView | int | None = None,
+    ) -> Run:
+        """Fit a scikit-learn estimator here, on each fold and seed. `again` rebuilds a run's models."""
+        estimators.check(estimator, self.classes)
+        development = Development(self._api, self, features)
+        if again is not None:
+            run = self._api.get(Run, f"/runs/{_id(again)}")
+            self._api.held[run.id] = estimators.train(estimator, development, run, None)
+            return run
+        seeds = [estimators.own_seed(estimator)] if seeds is None else seeds
+        body = {"name": name, "seeds": seeds, "settings": estimators.describe(estimator)}
+        run = self._api.post(Run, f"{self._path}/outside-runs", body)
+        reporter = Reporter(self._api, run.id)
+        try:
+            self._api.held[run.id] = estimators.train(estimator, development, run, reporter)
+        except BaseException as error:
+            reporter.abandon(
+                f"{type(error).__name__}: {error}"[:2000] if isinstance(error, Exception) else None
+            )
+            raise
+        reporter.finish()
+        return run.refresh()
+
+    def track(
+        self,
+        name: str | None = None,
+        *,
+        seeds: int | list[int] | None = None,
+        features: Features = "encoded",
+        again: RunView | int | None = None,
+        **settings: Any,
+    ) -> TrackedRun:
+        """A run for your own loop to train. Takes `patience`, `min_delta`, `max_epochs` and `description`."""
+        development = Development(self._api, self, features)
+        if again is None:
+            packages = estimators.package_versions("torch", "jax", "tensorflow", "keras", "numpy")
+            declared = {"model": LoopSettings().model, "packages": packages} | settings
+            body = {"name": name, "seeds": seeds, "settings": declared}
+            run = self._api.post(TrackedRun, f"{self._path}/outside-runs", body)
+        else:
+            run = self._api.get(TrackedRun, f"/runs/{_id(again)}")
+        self._api.held[run.id] = run._held = Held(development)
+        run._is_new = again is None
+        return run
+
+    def development(self) -> pl.DataFrame:
+        """The training and validation rows, with their ids and folds. This counts as developing on them."""
+        return self._api.download(f"{self._path}/development")
+
+    def add_predictions(self, predictions: TableLike, name: str | None = None, description: str = "") -> Run:
+        """A run from validation predictions that were made anywhere."""
+        fields = {"description": description} | ({"name": name} if name else {})
+        return self._api.parse(
+            Run, self._api.upload(f"{self._path}/outside-predictions", predictions, **fields)
+        )
 
     def blend(self, *runs: RunView | int, name: str | None = None) -> Run:
         """Launch a weighted mean of these runs. It waits for those that are still training."""
@@ -185,7 +215,9 @@ class Experiment(ExperimentView, Handle):
     def unlock(self, run: RunView | int, *, confirm: str, **plan: Any) -> Final:
         """Open the test set, once, and wait for the result. `confirm` is the experiment's name."""
         body = {"run_id": _id(run), "confirm": confirm} | plan
-        final = self._api.post(Final, f"{self._path}/final", body)._of(self).wait()
+        asked = {name: value for name, value in plan.items() if name != "digest"}
+        ready = held.get_ready(self._api, self.plan(run, **asked).plan) if self._api.held else {}
+        final = self._api.post(Final, f"{self._path}/final", body)._of(self)._completed(ready)
         self.refresh()
         return final
 

@@ -1,21 +1,19 @@
-"""Handles on runs, searches and final results."""
+"""Handles on runs and searches."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
-from pydantic import PrivateAttr
 
 from lastlook.client.connection import Connection, Handle, wait_until
-from lastlook.client.frames import TableLike, as_upload, read_predictions
+from lastlook.client.frames import TableLike, read_predictions
 from lastlook.errors import LastlookError
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import SeedChoice
 from lastlook.schemas.responses import (
     CurveView,
     ExperimentView,
-    FinalView,
     Importance,
     RankedRun,
     RunDiagnostics,
@@ -47,10 +45,10 @@ def plot_curves(api: Connection, experiment: ExperimentView, runs: Sequence[RunV
     )
 
 
-def _predict(api: Connection, path: str, classes: list[str], table: TableLike, **query: Any) -> pl.DataFrame:
-    with as_upload(table) as upload:
-        csv = api.send("POST", f"{path}/predict", query=query, files={"file": (upload.name, upload.content)})
-    return read_predictions(csv, classes)
+def predict_at(
+    api: Connection, path: str, classes: list[str], table: TableLike, **query: Any
+) -> pl.DataFrame:
+    return read_predictions(api.upload(f"{path}/predict", table, query), classes)
 
 
 class Run(RankedRun, Handle):
@@ -64,10 +62,12 @@ class Run(RankedRun, Handle):
         return self._api.get(ExperimentView, f"/experiments/{self.experiment_id}")
 
     def wait(self, timeout: float | None = None) -> Self:
-        """Until the run has ended. A failed run raises its reason."""
+        """Until the run has ended. A failed or interrupted run raises its reason."""
         wait_until(lambda: self.refresh().status not in ACTIVE, timeout)
         if self.status == "failed":
             raise LastlookError(f"“{self.name}” failed. {self.error}")
+        if self.status == "interrupted":
+            raise LastlookError(f"The script that trains “{self.name}” was interrupted.")
         return self
 
     def stop(self) -> Self:
@@ -105,7 +105,11 @@ class Run(RankedRun, Handle):
 
     def predict(self, table: TableLike, seeds: SeedChoice | None = None) -> pl.DataFrame:
         """A row for each of the table's. Locked test rows get nulls, and the reason under `withheld`."""
-        return _predict(self._api, self._path, self._experiment().classes, table, seeds=seeds)
+        return predict_at(self._api, self._path, self._experiment().classes, table, seeds=seeds)
+
+    def repeat(self, predictions: TableLike) -> None:
+        """For a run from a file: its model's validation predictions made anew, which its unlock needs."""
+        self._api.upload(f"{self._path}/repeat", predictions)
 
     def save_bundle(self, path: str | Path, seeds: SeedChoice | None = None) -> Path:
         return save(self._api.send("GET", f"{self._path}/bundle", query={"seeds": seeds}), path)
@@ -136,49 +140,3 @@ class Search(SearchView, Handle):
     def estimate_nested(self, **fields: Any) -> Self:
         """Cross-validate the whole search over `outer_folds`. The result is in `nested` after `wait`."""
         return self._ask("POST", "/nested", fields)
-
-
-class Final(FinalView, Handle):
-    """The one scoring of a plan on the test rows."""
-
-    _experiment: ExperimentView = PrivateAttr()
-
-    def _of(self, experiment: ExperimentView) -> Self:
-        self._experiment = experiment
-        return self
-
-    @property
-    def _path(self) -> str:
-        return f"/experiments/{self._experiment.id}/final"
-
-    def wait(self, timeout: float | None = None) -> Self:
-        """Until the plan is scored. A failure raises its reason."""
-        wait_until(lambda: self.refresh().status not in ACTIVE, timeout)
-        if self.status == "failed":
-            raise LastlookError(self.headline)
-        return self
-
-    def scores(self) -> pl.DataFrame:
-        """Each test metric with its 95% interval, for the chosen run, the baseline and their difference."""
-        sides = zip(("chosen", "baseline"), (result.metrics for result in self.results), strict=False)
-        return pl.DataFrame(
-            [
-                {"of": side, "metric": metric, **estimate.model_dump()}
-                for side, estimates in (*sides, ("difference", self.differences))
-                for metric, estimate in estimates.items()
-            ]
-        )
-
-    def predictions(self) -> pl.DataFrame:
-        """The plan's predictions for the test rows."""
-        csv = self._api.send("GET", f"{self._path}/predictions.csv")
-        return read_predictions(csv, self._experiment.classes, counts_rows=True)
-
-    def predict(self, table: TableLike) -> pl.DataFrame:
-        return _predict(self._api, self._path, self._experiment.classes, table)
-
-    def save_bundle(self, path: str | Path) -> Path:
-        return save(self._api.send("GET", f"{self._path}/bundle"), path)
-
-    def save_onnx(self, path: str | Path) -> Path:
-        return save(self._api.send("GET", f"{self._path}/model.onnx"), path)

@@ -35,9 +35,13 @@ def predict(bundle: Path, file: Path, output: Path) -> None:
 @click.command()
 @click.argument("bundle", type=FILE)
 @click.argument("file", type=FILE)
-def reproduce(bundle: Path, file: Path) -> None:
-    """Retrain BUNDLE from FILE, its original table, and say whether the numbers match."""
-    _run_offline("reproduce", "--", bundle, file)
+@click.argument("test_file", type=FILE, required=False)
+def reproduce(bundle: Path, file: Path, test_file: Path | None) -> None:
+    """Retrain BUNDLE from FILE, its original table, and say whether the numbers match.
+
+    TEST_FILE is the experiment's separate test file, if it had one.
+    """
+    _run_offline("reproduce", "--", bundle, file, *filter(None, [test_file]))
 
 
 COMMANDS: list[click.Command] = [predict, reproduce]

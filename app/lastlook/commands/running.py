@@ -17,14 +17,12 @@ def start(client: Client, recipe: ExperimentFile, folder: Path) -> Experiment:
     searches = [search.model_dump(exclude_unset=True) | {"model": search.model} for search in recipe.searches]
     searches += [{}] if recipe.recommended_search else []
     with ExitStack() as undo:
-        dataset = _load(client, recipe.data, folder)
-        if recipe.data.file:
-            undo.callback(dataset.delete)
+        dataset = _load(client, recipe.data, folder, undo)
+        test_id = _load(client, recipe.test_data, folder, undo).id if recipe.test_data else None
         # A file is meant to be run more than once.
         name = numbered(recipe.experiment.name, {each.name for each in client.experiments()})
-        experiment = dataset.create_experiment(
-            **recipe.experiment.model_dump(exclude_unset=True) | {"name": name}
-        )
+        fields = recipe.experiment.model_dump(exclude_unset=True, exclude={"name"})
+        experiment = dataset.create_experiment(name, **fields, test_dataset_id=test_id)
         undo.callback(experiment.delete)
         for budget in recipe.budgets:
             experiment.raise_budget(budget.model, budget.fits, budget.reason)
@@ -39,10 +37,12 @@ def start(client: Client, recipe: ExperimentFile, folder: Path) -> Experiment:
     return experiment
 
 
-def _load(client: Client, source: DataSection, folder: Path) -> Dataset:
+def _load(client: Client, source: DataSection, folder: Path, undo: ExitStack) -> Dataset:
     options = source.options.model_dump(exclude_none=True)
     if source.sample is None:
-        return client.upload(folder / Path(str(source.file)).expanduser(), **options)
+        dataset = client.upload(folder / Path(str(source.file)).expanduser(), **options)
+        undo.callback(dataset.delete)
+        return dataset
     sample = client.load_sample(source.sample)
     return sample.reread(**options) if options and source.options != sample.reading.options else sample
 

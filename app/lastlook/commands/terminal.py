@@ -98,6 +98,8 @@ def show_ranking(experiment: Experiment, runs: Sequence[Run], standing: Standing
 
 
 def show_final(final: Final) -> None:
+    if final.awaited:
+        return say(final.headline, "Finish it from the script that holds the model, or on the result's page.")
     sides = [result.metrics for result in final.results] + ([final.differences] if final.differences else [])
     _show_table(
         ["Test metric", *("Chosen run", "Baseline", "Difference")[: len(sides)]],

@@ -26,6 +26,9 @@ class Source(BaseModel):
     rows: int
     development_sha256: str
     file_sha256: str | None
+    # A separate test file, whose rows are numbered after the table's.
+    test_name: str | None = None
+    test_rows: int = 0
 
 
 class FitRecord(BaseModel):

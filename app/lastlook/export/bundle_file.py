@@ -185,14 +185,17 @@ def _check_rows(bundle: Bundle) -> None:
         return rows
 
     parts = [f"{fold}.{part}" for fold in bundle.folds for part in ("train", "validation")]
+    source = bundle.card.source
     refitted = all(part.refit_epochs for part in bundle.card.parts.values())
     for name in ("train", "validation", "test", *parts):
         rows = numbers(name)
-        if (rows < 0).any() or (rows >= bundle.card.source.rows).any() or (np.diff(rows) <= 0).any():
+        if (rows < 0).any() or (rows >= source.rows + source.test_rows).any() or (np.diff(rows) <= 0).any():
             raise damaged(f"the row numbers of {name!r} do not ascend within the table")
         if not len(rows) and not (refitted and name.endswith(".validation")):
             raise damaged(f"{name!r} has no rows")
     development = bundle.development
+    if development[-1] >= source.rows:
+        raise damaged("it would train or validate on its test file")
     outside = any(not np.isin(numbers(name), development).all() for name in parts)
     if outside or np.isin(numbers("test"), development).any():
         raise damaged("it would train or validate on rows that are not for that")

@@ -40,6 +40,8 @@ class Family(ABC, Generic[S]):
     complexity: int
     # Whether it is launched from settings, and has a trainer.
     trained = True
+    # Whether a user's own process trains it, so that there are only its predictions.
+    outside = False
     # Whether the seed changes a fit, and how many seeds a run gets when it names none.
     seeded = True
     default_seeds = 1

@@ -13,6 +13,7 @@ from lastlook.families.family import Family
 from lastlook.families.forest import Forest
 from lastlook.families.linear import Linear
 from lastlook.families.network import Network
+from lastlook.families.outside import Loop, Outside
 from lastlook.protocol.fields import one_of
 from lastlook.protocol.preprocessing import Encoding
 from lastlook.protocol.settings import Settings
@@ -20,7 +21,8 @@ from lastlook.protocol.settings import Settings
 DEFAULT_FAMILY: Family[Any] = Network()
 BASELINE_FAMILY: Family[Any] = Linear()
 FAMILIES: dict[str, Family[Any]] = {
-    family.name: family for family in (DEFAULT_FAMILY, BASELINE_FAMILY, Boosting(), Forest(), Blend())
+    family.name: family
+    for family in (DEFAULT_FAMILY, BASELINE_FAMILY, Boosting(), Forest(), Blend(), Outside(), Loop())
 }
 
 

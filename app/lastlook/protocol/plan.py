@@ -17,6 +17,7 @@ class Entrant(BaseModel):
     seeds: list[int]
     kept_epochs: list[int]
     refit_epochs: int | None
+    outside: bool = False
     weight: float = 1.0
     members: list["Entrant"] = []
 

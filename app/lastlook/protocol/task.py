@@ -17,5 +17,5 @@ SplitMethod: TypeAlias = Literal["random", "ordered", "group", "time", "scaffold
 Ungrouped: TypeAlias = Literal["above", "unused", "apart", "together"]
 MoleculeFeatures: TypeAlias = Literal["descriptors", "morgan", "both"]
 TargetScale: TypeAlias = Literal["plain", "log"]
-Status: TypeAlias = Literal["queued", "running", "finished", "stopped", "failed"]
+Status: TypeAlias = Literal["queued", "running", "finished", "stopped", "failed", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")

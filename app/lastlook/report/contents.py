@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from lastlook.actions.data import experiments
 from lastlook.actions.data.earlier_splits import find_precedents
-from lastlook.actions.final import exports, unlocking
+from lastlook.actions.final import cohorts, exports, unlocking
 from lastlook.actions.lookups import find_experiment
 from lastlook.actions.training import budgets, comparison, curves, ranking, searches
 from lastlook.export.bundle import Source
@@ -18,11 +18,13 @@ from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.task import Array
 from lastlook.report.methods import methods
 from lastlook.schemas.report import EarlyExport, RelatedExperiment, Report, ReportData, RunCurves, TriedRun
-from lastlook.schemas.responses import Attempt, ExperimentView, FinalView
+from lastlook.schemas.responses import Attempt, ExperimentView
+from lastlook.schemas.results import FinalView
 from lastlook.store.columns import now
 from lastlook.store.files import Files
+from lastlook.store.identities import identities_of
 from lastlook.store.ledger import ledger_of
-from lastlook.store.models import Experiment, Export, Fit, Run
+from lastlook.store.models import ROWS, Experiment, Export, Fit, Run
 from lastlook.store.rows import load_split
 from lastlook.store.workspace import Workspace
 
@@ -46,6 +48,7 @@ def _gather(workspace: Workspace, experiment_id: int, source: Source) -> Report:
         experiment = find_experiment(session, experiment_id)
         early = select(Export).filter_by(experiment_id=experiment_id, before_unlock=True).order_by(Export.id)
         exported = [EarlyExport.model_validate(export) for export in session.scalars(early)]
+        taken = [each.created_at for each in exported if each.format == ROWS]
         runs = _runs(session, experiment_id, ranking.history(workspace, experiment_id))
         sets = load_split(workspace.files, experiment).sets
         devices = select(Fit.device).join(Fit.run).where(Run.experiment_id == experiment_id).distinct()
@@ -62,7 +65,9 @@ def _gather(workspace: Workspace, experiment_id: int, source: Source) -> Report:
             standing=standing,
             curves=_curves(workspace, view, runs, result),
             baseline_loss=fmean(losses) if (losses := [x for x in baseline if x is not None]) else None,
-            exports_before_unlock=exported,
+            exports_before_unlock=[each for each in exported if each.format != ROWS],
+            rows_downloaded_at=min(taken, default=None),
+            cohorts=cohorts.list_all(workspace, experiment_id),
             final=result,
             withdrawal=unlocking.withdrawal(workspace, experiment_id),
             versions=_versions([*(run.versions for run in runs), result.versions if result else {}]),
@@ -97,9 +102,8 @@ def _runs(session: Session, experiment_id: int, history: list[Attempt]) -> list[
 
 def _related(session: Session, files: Files, experiment: Experiment, sets: Array) -> list[RelatedExperiment]:
     ledger = ledger_of(session, files, experiment)
-    found = find_precedents(
-        session, ledger, experiment.dataset, ledger.sharing(ledger.entries[experiment.id])
-    )
+    identities = identities_of(files, experiment.dataset, experiment.test_dataset)
+    found = find_precedents(session, ledger, identities, ledger.sharing(ledger.entries[experiment.id]))
     return [
         RelatedExperiment(
             id=other.id,

@@ -13,7 +13,8 @@ from lastlook.protocol.preprocessing.words import MAX_WORDS
 from lastlook.protocol.settings import Settings, StoppingSettings
 from lastlook.protocol.task import Task
 from lastlook.schemas.report import ReportData, TriedRun
-from lastlook.schemas.responses import ExperimentView, FinalView
+from lastlook.schemas.responses import ExperimentView
+from lastlook.schemas.results import FinalView
 from lastlook.tables import chem
 
 KIND_WORDS = {
@@ -50,9 +51,10 @@ def methods(record: ReportData) -> str:
 def titled_settings(settings: Settings, task: Task) -> dict[str, str]:
     """The settings that affect this task, under the titles of their declarations."""
     fields = type(settings).model_fields
-    return {
+    shown = {
         fields[name].title or name: show_value(getattr(settings, name)) for name in settings.names_for(task)
     }
+    return {title: value for title, value in shown.items() if value}
 
 
 def show_settings(titled: Iterable[tuple[str, str]]) -> str:
@@ -67,7 +69,7 @@ def show_split(experiment: ExperimentView) -> str:
     split, column = experiment.split, f"“{experiment.split.column}”"
     randomly = f"at random (seed {split.seed})"
     roughly = " and stratified by class as far as that allowed" if experiment.classes else ""
-    return {
+    how = {
         "random": f"{randomly}{', stratified by class' if experiment.classes else ''}",
         "ordered": "in file order, with the last rows for testing",
         "group": f"{randomly}, with each value of {column} kept in one set{roughly}",
@@ -75,6 +77,10 @@ def show_split(experiment: ExperimentView) -> str:
         "scaffold": f"{randomly}, with each Bemis–Murcko scaffold kept in one set{roughly}",
         "column": f"with the test rows marked in the column {column}",
     }[split.method]
+    if experiment.test_dataset_name is None:
+        return how
+    others = f"as the column {column} says" if split.method == "column" else how.partition(", with the l")[0]
+    return f"with {experiment.test_dataset_name} as the test set, and the other rows divided {others}"
 
 
 def _times(count: int) -> str:
@@ -91,11 +97,10 @@ def _data(record: ReportData) -> str:
     aim = f"{len(experiment.classes)} classes" if experiment.classes else "regression"
     if experiment.positive_class is not None:
         aim += f", with “{experiment.positive_class}” as positive"
-    unused = experiment.rows["unused"]
-    rows = f"{record.source.rows - unused:,} of the " * bool(unused) + f"{record.source.rows:,} rows"
-    return (
-        f"We predicted “{experiment.target}” ({aim}) from {features}, using {rows} of {record.source.name}."
-    )
+    source, unused = record.source, experiment.rows["unused"]
+    total, files = source.rows + source.test_rows, joined(filter(None, [source.name, source.test_name]))
+    rows = f"{total - unused:,} of the " * bool(unused) + f"{total:,} rows"
+    return f"We predicted “{experiment.target}” ({aim}) from {features}, using {rows} of {files}."
 
 
 def _development_rows(experiment: ExperimentView) -> int:
@@ -122,7 +127,7 @@ def _split(record: ReportData) -> Iterator[str]:
 
 
 def _preprocessing(record: ReportData) -> Iterator[str]:
-    experiment = record.experiment
+    experiment, has_outside = record.experiment, any(FAMILIES[run.model].outside for run in record.runs)
     kinds = {"words" if name in experiment.texts else kind for name, kind in experiment.kinds.items()}
     if "smiles" in kinds:
         descriptors = f"{len(chem.DESCRIPTORS)} RDKit descriptors"
@@ -142,7 +147,8 @@ def _preprocessing(record: ReportData) -> Iterator[str]:
         if kinds & needs
     ]
     if steps := steps + ["scaling of the target"] * (experiment.task == "regression"):
-        yield f"Preprocessing ({', '.join(steps)}) was fitted on each model's own training rows."
+        whose = "each built-in model's" if has_outside else "each model's"
+        yield f"Preprocessing ({', '.join(steps)}) was fitted on {whose} own training rows."
     if any(encoding_of(run.settings).native for run in record.runs):
         yield "Trees with native categories took missing values and categories as they were."
     if experiment.target_scale == "log":
@@ -170,7 +176,8 @@ def _development(record: ReportData) -> Iterator[str]:
 
 def _model(run: TriedRun, task: Task) -> str:
     name = FAMILIES[run.model].method(task)
-    return f"{name} ({show_settings(titled_settings(run.settings, task).items())})"
+    settings = show_settings(titled_settings(run.settings, task).items())
+    return f"{name} ({settings})" if settings else name
 
 
 def _plan(record: ReportData, final: FinalView) -> Iterator[str]:
@@ -217,6 +224,11 @@ def _making(experiment: ExperimentView, run: TriedRun, entrant: Entrant) -> Iter
         )
     made = how_made(entrant, family, experiment.rows, experiment.folds * experiment.repeats)
     yield f"For the test, it was {made}."
+    if entrant.outside:
+        yield (
+            "It repeated its validation predictions before the test rows were opened, "
+            "and then received their features without the target."
+        )
 
 
 def _test(record: ReportData, final: FinalView) -> Iterator[str]:
@@ -237,6 +249,13 @@ def _test(record: ReportData, final: FinalView) -> Iterator[str]:
                 f", and the paired difference from the comparison model was {show_estimate(difference)}"
             )
         yield f"{sentence}."
+    for cohort in record.cohorts:
+        if cohort.results and (estimate := cohort.results[0].metrics.get(experiment.metric)):
+            used = "" if cohort.fresh else ", some of which had been used before"
+            yield (
+                f"On the {counted(cohort.rows)} of {cohort.dataset_name}{used}, the frozen model had "
+                f"{METRICS[experiment.metric].label} {show_estimate(estimate)}."
+            )
 
 
 def _disclosures(record: ReportData) -> Iterator[str]:
@@ -249,6 +268,8 @@ def _disclosures(record: ReportData) -> Iterator[str]:
     if earlier := [other for other in record.related if other.earlier and not other.abandoned]:
         fits = counted(sum(other.fits_spent for other in earlier), "further fit")
         yield f"Rows of this table were also used in {counted(len(earlier), 'earlier experiment')} ({fits})."
+    if record.rows_downloaded_at:
+        yield "The development rows were downloaded, and Lastlook cannot count what was tried on them."
     if exports := record.exports_before_unlock:
         yield f"A model was exported {_times(len(exports))} while the test rows were locked."
     if late := sum(run.after_test for run in record.runs):

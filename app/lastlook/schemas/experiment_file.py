@@ -49,6 +49,7 @@ class ExperimentFile(Strict):
     split_digest: str | None = None
     recommended_search: bool = False
     data: DataSection
+    test_data: DataSection | None = None
     experiment: NamedSpec
     budgets: list[BudgetRaise] = Field([])
     runs: list[RunRequest] = Field([])

@@ -9,11 +9,11 @@ from lastlook.schemas.responses import (
     BudgetView,
     CurveView,
     ExperimentView,
-    FinalView,
     SearchView,
     Standing,
     View,
 )
+from lastlook.schemas.results import CohortView, FinalView
 
 
 class TriedRun(Attempt):
@@ -79,7 +79,9 @@ class ReportData(View):
     curves: list[RunCurves]
     baseline_loss: float | None
     exports_before_unlock: list[EarlyExport]
+    rows_downloaded_at: datetime | None
     final: FinalView | None
+    cohorts: list[CohortView]
     withdrawal: str | None
     versions: dict[str, list[str]]
     devices: list[str]

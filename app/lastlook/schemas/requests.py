@@ -41,6 +41,9 @@ class ExperimentRequest(ExperimentSpec):
         ..., "Name", "No other experiment may have it. You will type it to unlock the test set."
     )
     dataset_id: Id = setting(..., "Dataset", "The uploaded table.")
+    test_dataset_id: Id | None = setting(
+        None, "Test file", "A second table that is locked whole as the test set. Columns are matched by name."
+    )
     accept_reuse: bool = setting(
         False,
         "Accept reuse",
@@ -149,4 +152,13 @@ class UnlockRequest(PlanRequest):
     confirm: str = setting(..., "Confirmation", "The experiment's name.")
     digest: str | None = setting(
         None, "Plan digest", "From the plan's preview. The unlock is refused if the plan has changed since."
+    )
+
+
+class CohortRequest(Strict):
+    dataset_id: Id = setting(..., "Labelled table", "With the model's columns and the target.")
+    accept_reuse: bool = setting(
+        False,
+        "Accept reuse",
+        "Go on although its rows were used before, or are locked in another experiment.",
     )

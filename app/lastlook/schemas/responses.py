@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, computed_field
 from lastlook.families.registry import FAMILIES, AnySettings, FamilyName
 from lastlook.protocol.comparison import Verdict
 from lastlook.protocol.diagnostics import Diagnostics
-from lastlook.protocol.experiment import Finding, SplitSpec
+from lastlook.protocol.experiment import Finding, Schema, SplitSpec
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
-from lastlook.protocol.plan import Freshness, ModelResult, Plan, Reuse
+from lastlook.protocol.plan import Reuse
 from lastlook.protocol.task import Kind, MoleculeFeatures, Status, TargetScale, Task
 from lastlook.tables.read.options import Column, Reading
 
@@ -122,6 +122,8 @@ class ExperimentView(View):
     name: str
     dataset_id: int
     dataset_name: str
+    test_dataset_id: int | None
+    test_dataset_name: str | None
     created_at: datetime
     target: str
     task: Task
@@ -143,6 +145,10 @@ class ExperimentView(View):
     baseline_id: int
     test: LockView
 
+    @property
+    def design(self) -> Schema:
+        return Schema.model_validate(dict(self) | {"features": self.kinds})
+
 
 class FoldView(View):
     train: list[int]
@@ -150,7 +156,7 @@ class FoldView(View):
 
 
 class SplitView(FoldView):
-    """`folds` is empty without cross-validation."""
+    """`folds` is empty without cross-validation. With a test file, `test` counts that file's rows."""
 
     test: list[int]
     folds: list[FoldView]
@@ -365,52 +371,6 @@ class Importance(View):
     feature: str
     mean: float
     spread: float
-
-
-class PlanView(View):
-    """`steps` says in words what an unlock would do. Send `digest` with it to confirm exactly this."""
-
-    plan: Plan
-    steps: list[str]
-    freshness: Freshness
-    fresh: bool
-    digest: str
-
-
-class FinalView(View):
-    """`results` is empty until `status` is finished; the chosen run comes first."""
-
-    status: Status
-    created_at: datetime
-    plan: Plan
-    steps: list[str]
-    fresh: bool
-    freshness: Freshness
-    headline: str
-    error: str | None
-    refit_progress: float | None
-    results: list[ModelResult] = []
-    differences: dict[MetricName, Estimate] = {}
-    verdict: Verdict | None = None
-    notes: list[str] = []
-    versions: dict[str, str] = {}
-
-
-class LedgerEntry(View):
-    """An experiment as the workspace remembers it, deleted or not. An `abandoned` one cost nothing."""
-
-    experiment_id: int
-    name: str
-    dataset_name: str
-    target: str
-    created_at: datetime
-    deleted_at: datetime | None
-    abandoned: bool
-    rows: dict[str, int]
-    fits_spent: int
-    test: LockView
-    shares_rows_with: list[ExperimentName]
-    final: FinalView | None
 
 
 class Problem(View):

@@ -19,7 +19,7 @@ def stored_files(session: Session, *, deleted: bool = False) -> set[str]:
     dataset_is, experiment_is = (kind.deleted_at.is_not(None) == deleted for kind in (Dataset, Experiment))
     queries = [
         select(Dataset.original_file, Dataset.table_file).where(dataset_is),
-        select(Experiment.split_file, Experiment.folds_file).where(experiment_is),
+        select(Experiment.split_file, Experiment.folds_file, Experiment.test_table_file).where(experiment_is),
         select(Run.folds_file).join(Run.experiment).where(experiment_is).distinct(),
         select(Dataset.sketch_file).where(~KEEPS_SKETCH if deleted else KEEPS_SKETCH),
     ]

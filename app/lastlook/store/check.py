@@ -6,7 +6,7 @@ from sqlalchemy import Connection, create_engine, select, text
 
 from lastlook.errors import DamagedError
 from lastlook.store.backup import stored_files
-from lastlook.store.models import Artifact, Experiment, Final, FinalPredictions, Run, Segment
+from lastlook.store.models import Artifact, Experiment, Final, FinalPredictions, OutsideAnswer, Run, Segment
 from lastlook.store.upgrade import migrate, stored_format
 from lastlook.store.workspace import Workspace
 
@@ -41,6 +41,7 @@ def _cell_faults(workspace: Workspace) -> Iterator[str]:
         ("model of fit", Artifact.fit_id, Artifact.content),
         ("curve of fit", Segment.fit_id, Segment.values),
         ("table of test predictions of experiment", FinalPredictions.experiment_id, FinalPredictions.content),
+        ("answer of run", OutsideAnswer.run_id, OutsideAnswer.content),
         ("definition of experiment", Experiment.id, Experiment.schema),
         ("definition of run", Run.id, Run.settings),
         ("plan of experiment", Final.experiment_id, Final.plan),

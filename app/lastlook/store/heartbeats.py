@@ -1,4 +1,4 @@
-"""Which workers are alive. A heartbeat touches a file, so it waits for neither an epoch nor the database."""
+"""Which workers, or users' scripts, are alive. A heartbeat touches a file, so it never waits."""
 
 import time
 from contextlib import suppress
@@ -9,8 +9,8 @@ LEASE_SECONDS = 5.0
 
 
 class Heartbeats:
-    def __init__(self, home: Path) -> None:
-        self.folder = home / "workers"
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def beat(self, worker: str) -> None:
         (self.folder / worker).touch(mode=0o600)

@@ -58,8 +58,13 @@ class Identities:
         return np.repeat(new_rows, counts), self.ids[order[np.repeat(starts, counts) + within]]
 
 
-def identities_of(files: Files, dataset: Dataset) -> Identities:
-    return Identities.stored(files.arrays(dataset.fingerprints_file))
+def identities_of(files: Files, dataset: Dataset, test: Dataset | None = None) -> Identities:
+    """The rows of a separate `test` file follow the dataset's."""
+    own = Identities.stored(files.arrays(dataset.fingerprints_file))
+    if test is None:
+        return own
+    later = identities_of(files, test)
+    return Identities.of([(own.rows, own.ids), (later.rows + dataset.rows, later.ids)])
 
 
 def ids_in_doubt(files: Files, dataset: Dataset) -> Array:

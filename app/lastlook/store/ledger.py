@@ -22,6 +22,7 @@ class Entry:
     id: int
     name: str
     dataset_id: int
+    test_dataset_id: int | None
     file: str
     test_rows: int
     accept_reuse: bool
@@ -50,7 +51,8 @@ class Ledger:
     def __init__(self, session: Session, files: Files, lineage: int) -> None:
         self._session, self.files, self._lineage = session, files, lineage
         query = (
-            select(Experiment.id, Experiment.name, Experiment.dataset_id, Experiment.ledger_file)
+            select(Experiment.id, Experiment.name, Experiment.dataset_id, Experiment.test_dataset_id)
+            .add_columns(Experiment.ledger_file)
             .add_columns(Experiment.rows["test"].as_integer(), Experiment.accept_reuse)
             .add_columns(Experiment.deleted_at.is_not(None), IS_OPENED, IS_PURSUED)
             .join(Experiment.dataset)
@@ -78,7 +80,8 @@ class Ledger:
         return replaced
 
     def _displaces(self, later: Entry, entry: Entry) -> bool:
-        is_next_version = later.dataset_id != entry.dataset_id and self.would_spoil(later, entry)
+        tables, later_tables = ((each.dataset_id, each.test_dataset_id) for each in (entry, later))
+        is_next_version = tables != later_tables and self.would_spoil(later, entry)
         return is_next_version or self.would_spoil(entry, later)
 
     def is_abandoned(self, entry: Entry) -> bool:

@@ -1,9 +1,7 @@
 """The one way to the test rows for scoring. Only the final evaluation may import this module."""
 
-import numpy as np
 import polars as pl
 
-from lastlook.protocol.splits import TEST
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files
 from lastlook.store.models import Experiment, Final
@@ -15,5 +13,5 @@ def read_test_rows(files: Files, experiment: Experiment, final: Final) -> tuple[
     """The test rows with their row numbers, once their opening is on record."""
     if final.experiment_id != experiment.id or final.stage != "opened":
         raise PermissionError("The test rows are locked.")
-    rows = np.flatnonzero(load_split(files, experiment).sets == TEST)
+    rows = load_split(files, experiment).test
     return rows, read_rows(files, experiment, rows, [*experiment.schema.features, experiment.schema.target])

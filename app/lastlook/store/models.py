@@ -4,7 +4,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import JSON, ForeignKey, Index, String, UniqueConstraint, exists, or_, text
+from sqlalchemy import JSON, ColumnElement, ForeignKey, Index, String, UniqueConstraint, exists, or_, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, object_session, relationship
 
 from lastlook.families.blend import BlendSettings
@@ -23,6 +23,8 @@ JobKind: TypeAlias = Literal["train", "blend", "final", "predict", "importance"]
 ArtifactKind: TypeAlias = Literal["checkpoint", "weights", "preprocessing", "predictions"]
 # A plan whose models cannot be made is withdrawn, which is possible only while the rows are unread.
 Stage: TypeAlias = Literal["preparing", "withdrawn", "opened", "scored"]
+
+ROWS = "rows"
 
 NEXT_REVISION = text("(SELECT coalesce(max(revision), 0) + 1 FROM runs)")
 
@@ -67,7 +69,12 @@ class Answer(Entity):
 
 
 class Experiment(Entity):
-    """Also an entry in the ledger: the row and its `ledger_file` outlive deletion."""
+    """Also an entry in the ledger: the row and its `ledger_file` outlive deletion.
+
+    A separate test file's rows are numbered after the dataset's, and `test_table_file` holds them with
+    the dataset's names and kinds. A later cohort is an experiment with only such rows, a final evaluation of
+    the plan of the experiment that it is `cohort_of`, and no runs.
+    """
 
     __tablename__ = "experiments"
 
@@ -84,7 +91,17 @@ class Experiment(Entity):
     accept_reuse: Mapped[bool] = mapped_column(server_default="1")
     deleted_at: Mapped[datetime | None] = mapped_column(Moment)
 
-    dataset: Mapped[Dataset] = relationship()
+    test_dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id"))
+    test_table_file: Mapped[str | None]
+    cohort_of: Mapped[int | None] = mapped_column(ForeignKey("experiments.id"))
+
+    dataset: Mapped[Dataset] = relationship(foreign_keys=dataset_id)
+    test_dataset: Mapped[Dataset | None] = relationship(foreign_keys=test_dataset_id)
+
+    @property
+    def test_offset(self) -> int:
+        """Less this, a test row's number is its place in its own file."""
+        return self.dataset.rows if self.test_table_file else 0
 
 
 class Budget(Entity):
@@ -134,6 +151,8 @@ class Run(Entity):
     spread: Mapped[float | None]
     # A blend's, in the order of its members.
     weights: Mapped[list[float] | None] = mapped_column(JSON(none_as_null=True))
+    # When a model that was trained outside last repeated its validation predictions.
+    repeated_at: Mapped[datetime | None] = mapped_column(Moment)
     seconds: Mapped[float] = mapped_column(default=0.0)
     versions: Mapped[dict[str, str]] = mapped_column(JSON, default=dict)
     # Rises across the whole table, so that one query tells every watcher what has changed.
@@ -276,10 +295,30 @@ class Final(Entity):
     error: Mapped[str | None]
     result: Mapped[Result | None] = mapped_column(Document(Result))
 
+    answers: Mapped[list["OutsideAnswer"]] = relationship()
+
+    @property
+    def awaited(self) -> list[int]:
+        """The outside runs whose test predictions have yet to come."""
+        if self.stage != "opened":
+            return []
+        answered = {answer.run_id for answer in self.answers}
+        return [each.run_id for each in self.plan.entrants if each.outside and each.run_id not in answered]
+
     @property
     def shares(self) -> list[dict[int, float]]:
         entrants = zip(self.plan.entrants, self.fit_ids, strict=True)
         return [dict(zip(ids, entrant.shares(len(ids)), strict=True)) for entrant, ids in entrants]
+
+
+class OutsideAnswer(Base):
+    """An outside model's predictions for the test rows."""
+
+    __tablename__ = "outside_answers"
+
+    final_id: Mapped[int] = mapped_column(ForeignKey("final_evaluations.id"), primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    content: Mapped[bytes] = mapped_column(Checked, deferred=True)
 
 
 class FinalPredictions(Base):
@@ -292,12 +331,19 @@ class FinalPredictions(Base):
 
 
 class Export(Entity):
+    """A model that has left, or in the `format` ROWS the development rows, under the baseline's id."""
+
     __tablename__ = "exports"
 
     experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), index=True)
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
     format: Mapped[str]
     before_unlock: Mapped[bool]
+
+
+def uses(dataset_id: Any) -> ColumnElement[bool]:
+    """Whether an experiment has a dataset as its table or its test file."""
+    return or_(Experiment.dataset_id == dataset_id, Experiment.test_dataset_id == dataset_id)
 
 
 IS_STANDING = Final.stage != "withdrawn"
@@ -309,6 +355,4 @@ IS_PURSUED = or_(
     IS_OPENED,
 )
 # A deleted dataset's sketch stays only for as long as there is a use of its rows to remember.
-KEEPS_SKETCH = or_(
-    Dataset.deleted_at.is_(None), exists().where(Experiment.dataset_id == Dataset.id, IS_PURSUED)
-)
+KEEPS_SKETCH = or_(Dataset.deleted_at.is_(None), exists().where(uses(Dataset.id), IS_PURSUED))

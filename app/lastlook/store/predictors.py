@@ -23,6 +23,10 @@ def load_predictor(session: Session, shares: Shares) -> Predictor:
     parse = cache(Preprocessing.model_validate_json)  # The seeds of one fold share theirs.
     models = []
     for fit in (session.get_one(Fit, id) for id in shares):
+        if fit.run.family.outside:
+            raise ConflictError(
+                f"“{fit.run.name}” was trained outside, and Lastlook has only its predictions."
+            )
         if fit.ending is None:
             raise ConflictError(
                 f"“{fit.run.name}” is training again. Wait until it has finished, or stop it."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lastlook.protocol.splits import TRAIN, VALIDATION
+from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files
 from lastlook.store.models import Experiment
@@ -26,6 +26,10 @@ class Split:
     @property
     def development(self) -> Array:
         return np.flatnonzero(np.isin(self.sets, (TRAIN, VALIDATION)))
+
+    @property
+    def test(self) -> Array:
+        return np.flatnonzero(self.sets == TEST)
 
 
 @dataclass(frozen=True)

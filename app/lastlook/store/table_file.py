@@ -7,18 +7,28 @@ import polars as pl
 
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files
-from lastlook.store.models import Dataset, Experiment
+from lastlook.store.models import Experiment
 
 
 def read_rows(files: Files, experiment: Experiment, rows: Array, columns: Sequence[str]) -> pl.DataFrame:
-    """The given rows, which must be ascending. Others are dropped as the file streams past."""
-    wanted = np.zeros(experiment.dataset.rows, bool)
+    """The given rows, ascending and all of one file. Others are dropped as the file streams past."""
+    file = experiment.dataset.table_file
+    if experiment.test_table_file and len(rows) and rows[0] >= experiment.test_offset:
+        file, rows = experiment.test_table_file, rows - experiment.test_offset
+    table = scan_columns(files, file, columns)
+    wanted = np.zeros(table.select(pl.len()).collect().item(), bool)
     wanted[rows] = True
-    return scan_columns(files, experiment.dataset, columns).filter(pl.Series(wanted)).collect()
+    return table.filter(pl.Series(wanted)).collect()
 
 
-def scan_columns(files: Files, dataset: Dataset, columns: Sequence[str]) -> pl.LazyFrame:
-    table = pl.scan_parquet(files.path(dataset.table_file), glob=False)
+def scan_columns(files: Files, table_file: str, columns: Sequence[str]) -> pl.LazyFrame:
+    table = pl.scan_parquet(files.path(table_file), glob=False)
     places = {name: place for place, name in enumerate(table.collect_schema())}
     # By position: polars would read a name such as "^a.*$" as a pattern.
     return table.select(pl.nth([places[name] for name in columns]))
+
+
+def test_columns(files: Files, experiment: Experiment) -> list[str]:
+    """Those of the dataset's columns that its test rows have too."""
+    file = experiment.test_table_file or experiment.dataset.table_file
+    return pl.scan_parquet(files.path(file), glob=False).collect_schema().names()

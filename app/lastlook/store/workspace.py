@@ -35,7 +35,9 @@ class Workspace:
         self.address_file = self.home / "address"
         self.token_file = self.home / "token"
         self.files = Files(self.home)
-        self.heartbeats = Heartbeats(self.home)
+        self.heartbeats = Heartbeats(self.home / "workers")
+        # Named by the id of the run that they train.
+        self.scripts = Heartbeats(self.home / "scripts")
         self._reader = create_engine(
             URL.create("sqlite", database=str(self.database)),
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
@@ -51,7 +53,13 @@ class Workspace:
 
     def make_folders(self) -> None:
         """Private to their owner. SQLite gives its journal the mode of the database."""
-        for folder in (self.home, self.files.folder, self.files.scratch_folder, self.heartbeats.folder):
+        for folder in (
+            self.home,
+            self.files.folder,
+            self.files.scratch_folder,
+            self.heartbeats.folder,
+            self.scripts.folder,
+        ):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.database.exists():
             self.database.touch(mode=0o600)

@@ -1,8 +1,8 @@
-// Forms that send a file: a table to upload, or rows to predict for.
+// Forms that send a file: a table to upload, rows to predict for, or an outside model's predictions.
 
 import { ApiError, send } from "../api.js";
 import { counted, element, on } from "../dom.js";
-import { go } from "../page.js";
+import { go, refresh } from "../page.js";
 import { attempt } from "./problems.js";
 import { valuesOf } from "./values.js";
 
@@ -85,3 +85,35 @@ on("submit", "predict-form form", (form) => attempt(form, () => predict(form)));
 for (const type of ["dragenter", "dragleave", "drop"]) {
   on(type, ".drop", (area) => area.classList.toggle("over", type === "dragenter"));
 }
+
+on("submit", "file-form form", (form) =>
+  attempt(form, async () => {
+    if (!chosen.has(form)) throw new ApiError({ detail: "Choose a file first." });
+    const [api, then] = ["api", "then"].map((name) => form.parentElement.getAttribute(name));
+    const fields = Object.fromEntries(Object.entries(valuesOf(form)).filter(([, value]) => value !== undefined));
+    const { response } = await sendFile(form, api, "Checking", fields);
+    if (then) return go(then.replace("{id}", JSON.parse(await response.text()).id));
+    form.querySelector(".outcome").replaceChildren();
+    refresh();
+  }),
+);
+
+on("change", "[data-picker] input", async (input) => {
+  const [file] = input.files;
+  if (!file) return;
+  const [select, error] = ["select", ".error"].map((part) => input.closest("[data-picker]").querySelector(part));
+  const body = new FormData();
+  body.set("file", file);
+  // Busy, so that the form cannot be sent without the file.
+  await attempt(input.form, async () => {
+    try {
+      const { response } = await send("POST", "api/datasets", body, () => {});
+      const { id, name, rows } = JSON.parse(await response.text());
+      select.add(new Option(`${name} (${counted(rows, "row")})`, id, false, true));
+      select.dispatchEvent(new Event("input", { bubbles: true }));
+    } catch (refusal) {
+      error.textContent = `${refusal.message} To say how it is read, upload it on the first page.`;
+    }
+  });
+  input.value = "";
+});

@@ -17,9 +17,9 @@ from lastlook.store.models import Experiment, Fit, Run, Search
 from lastlook.store.progress import NO_EPOCHS, FitUpdate
 from lastlook.store.queue import Lease
 from lastlook.store.rows import FoldRows, load_fold, load_split
+from lastlook.store.scoring import Predicted, add_scores
 from lastlook.versions import package_versions
 from lastlook_worker.jobs.loading import load_development, load_experiment
-from lastlook_worker.jobs.scoring import Predicted, add_scores
 
 
 class BlendFold(NamedTuple):

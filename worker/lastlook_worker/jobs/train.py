@@ -19,10 +19,10 @@ from lastlook.store.files import Files, pack
 from lastlook.store.models import Experiment, Fit, Run
 from lastlook.store.progress import NO_EPOCHS, FitUpdate
 from lastlook.store.rows import load_fold
+from lastlook.store.scoring import Predicted, add_scores
 from lastlook.versions import package_versions
 from lastlook_worker import engine
 from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
-from lastlook_worker.jobs.scoring import Predicted, add_scores
 from lastlook_worker.prediction import predict_one
 from lastlook_worker.preparation import Prepared
 

@@ -8,13 +8,13 @@ from threading import BoundedSemaphore, Lock
 from typing import BinaryIO
 
 import polars as pl
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from lastlook.actions.data import linking
 from lastlook.actions.lookups import find_dataset
-from lastlook.schemas.responses import DatasetSummary, DatasetView
-from lastlook.store.files import sha256_of
-from lastlook.store.models import Dataset
+from lastlook.schemas.responses import DatasetSummary, DatasetView, ExperimentName
+from lastlook.store.files import Files, sha256_of
+from lastlook.store.models import Dataset, Experiment, uses
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.read.reader import read_table
@@ -46,7 +46,7 @@ def upload(
             rows=table.frame.height,
             columns=[column.model_dump(mode="json") for column in table.columns],
             reading=table.reading.model_dump(mode="json"),
-            table_file=files.put(lambda target: _write_table(table.frame, target)),
+            table_file=put_table(files, table.frame),
             original_file=files.adopt(path),
         )
         # Of two uploads at once, the second must see the first.
@@ -58,10 +58,13 @@ def upload(
     return _view(dataset)
 
 
-def _write_table(frame: pl.DataFrame, path: Path) -> None:
-    # Through Python's file object, so that a full disk is an OSError like any other.
-    with path.open("wb") as file:
-        frame.write_parquet(file, compression="lz4", statistics=False)
+def put_table(files: Files, frame: pl.DataFrame) -> str:
+    def write(path: Path) -> None:
+        # Through Python's file object, so that a full disk is an OSError like any other.
+        with path.open("wb") as file:
+            frame.write_parquet(file, compression="lz4", statistics=False)
+
+    return files.put(write)
 
 
 def reread(workspace: Workspace, dataset_id: int, options: ReadOptions) -> DatasetView:
@@ -78,6 +81,16 @@ def find(workspace: Workspace, dataset_id: int) -> Dataset:
 
 def get(workspace: Workspace, dataset_id: int) -> DatasetView:
     return _view(find(workspace, dataset_id))
+
+
+def users(workspace: Workspace, dataset_id: int) -> list[ExperimentName]:
+    """The experiments that have it as their table, their test file or a later cohort."""
+    ids = select(func.coalesce(Experiment.cohort_of, Experiment.id)).where(uses(dataset_id))
+    query = select(Experiment.id, Experiment.name).where(
+        Experiment.id.in_(ids), Experiment.deleted_at.is_(None)
+    )
+    with workspace.read() as session:
+        return [ExperimentName(id=id, name=name, deleted=False) for id, name in session.execute(query)]
 
 
 def list_all(workspace: Workspace) -> list[DatasetSummary]:

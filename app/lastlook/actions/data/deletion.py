@@ -7,30 +7,46 @@ from lastlook.errors import ConflictError
 from lastlook.protocol.task import ACTIVE
 from lastlook.store.backup import stored_files
 from lastlook.store.columns import now
-from lastlook.store.models import Artifact, Experiment, FinalPredictions, Fit, Job, Run, Segment
+from lastlook.store.models import (
+    Artifact,
+    Experiment,
+    Final,
+    FinalPredictions,
+    Fit,
+    Job,
+    OutsideAnswer,
+    Run,
+    Segment,
+    uses,
+)
 from lastlook.store.workspace import Workspace
 
 
 def delete_experiment(workspace: Workspace, experiment_id: int) -> None:
     with workspace.write() as session:
         experiment = find_experiment(session, experiment_id)
-        if session.scalar(select(Job.id).filter_by(experiment_id=experiment_id, kind="final")):
+        tested = [experiment, *session.scalars(select(Experiment).filter_by(cohort_of=experiment_id))]
+        ids = [each.id for each in tested]
+        if session.scalar(select(Job.id).where(Job.experiment_id.in_(ids), Job.kind == "final")):
             raise ConflictError("The final evaluation is under way. Wait for its result, then delete.")
-        experiment.deleted_at = now()
+        for each in tested:
+            each.deleted_at = now()
         its_fits = select(Fit.id).join(Fit.run).where(Run.experiment_id == experiment_id)
         under_way = update(Run).where(Run.experiment_id == experiment_id, Run.status.in_(ACTIVE))
         session.execute(under_way.values(status="stopped"))
         session.execute(delete(Job).filter_by(experiment_id=experiment_id))
         session.execute(delete(Artifact).where(Artifact.fit_id.in_(its_fits)))
         session.execute(delete(Segment).where(Segment.fit_id.in_(its_fits)))
-        session.execute(delete(FinalPredictions).filter_by(experiment_id=experiment_id))
+        session.execute(delete(FinalPredictions).where(FinalPredictions.experiment_id.in_(ids)))
+        its_finals = select(Final.id).where(Final.experiment_id.in_(ids))
+        session.execute(delete(OutsideAnswer).where(OutsideAnswer.final_id.in_(its_finals)))
     remove_deleted_files(workspace)
 
 
 def delete_dataset(workspace: Workspace, dataset_id: int) -> None:
     with workspace.write() as session:
         dataset = find_dataset(session, dataset_id)
-        if user := session.scalar(select(Experiment.name).filter_by(dataset_id=dataset_id, deleted_at=None)):
+        if user := session.scalar(select(Experiment.name).where(uses(dataset_id)).filter_by(deleted_at=None)):
             raise ConflictError(f"The experiment “{user}” uses this dataset. Delete the experiment first.")
         dataset.deleted_at, dataset.columns, dataset.reading = now(), [], {}
     remove_deleted_files(workspace)

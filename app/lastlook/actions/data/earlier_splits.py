@@ -12,7 +12,7 @@ from lastlook.protocol.experiment import ExperimentSpec, SplitSpec
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of
-from lastlook.store.identities import identities_of
+from lastlook.store.identities import Identities, identities_of
 from lastlook.store.ledger import Entry, Ledger
 from lastlook.store.ledger_entries import sets_in
 from lastlook.store.models import Dataset, Experiment
@@ -51,10 +51,9 @@ class Inheritance:
 
 
 def find_precedents(
-    session: Session, ledger: Ledger, dataset: Dataset, entries: list[Entry]
+    session: Session, ledger: Ledger, identities: Identities, entries: list[Entry]
 ) -> list[Precedent]:
     """By the rows that they know; then living before deleted, other splits before random, old before new."""
-    identities = identities_of(ledger.files, dataset)
     distinct = {sha256_of(entry.file): entry.file for entry in entries}
     sets = {content: sets_in(ledger.files, file, identities) for content, file in distinct.items()}
     found = [
@@ -71,8 +70,8 @@ class History:
     """What has been done with a dataset's rows. Abandoned experiments are no part of it."""
 
     def __init__(self, session: Session, files: Files, dataset: Dataset) -> None:
-        ledger = Ledger(session, files, dataset.lineage)
-        self.dataset, self.precedents = dataset, find_precedents(session, ledger, dataset, ledger.in_force)
+        ledger, identities = Ledger(session, files, dataset.lineage), identities_of(files, dataset)
+        self.dataset, self.precedents = dataset, find_precedents(session, ledger, identities, ledger.in_force)
         self.fits_spent = sum(fits_spent(session, each.entry.id).total() for each in self.precedents)
 
     @property

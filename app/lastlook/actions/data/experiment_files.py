@@ -3,6 +3,8 @@
 The file has no checksum of the table and no score: nothing in it may depend on the test rows' values.
 """
 
+from typing import Any
+
 from sqlalchemy import select
 
 from lastlook.actions.data import datasets, experiments
@@ -13,18 +15,17 @@ from lastlook.store.workspace import Workspace
 
 HEADER = """\
 # Put the table beside this file, then: lastlook run experiment.toml
-# Failed and stopped runs are left out. The baseline is always fitted, and nothing is unlocked.
+# Failed, stopped and outside runs are left out. The baseline is always fitted; nothing is unlocked.
 
 """
 
 
 def as_toml(workspace: Workspace, experiment_id: int) -> str:
     experiment = experiments.get(workspace, experiment_id)
-    dataset = datasets.get(workspace, experiment.dataset_id)
     with workspace.read() as session:
         candidates = select(Run).filter_by(experiment_id=experiment_id, role="candidate").order_by(Run.id)
         kept = session.scalars(candidates.where(Run.status.not_in(("failed", "stopped")))).all()
-    trained = [run for run in kept if not run.member_ids]
+    trained = [run for run in kept if run.family.trained]
     runs = [
         {"name": run.name, "model": run.model, "seeds": run.seeds} | run.settings.model_dump()
         for run in trained
@@ -40,10 +41,10 @@ def as_toml(workspace: Workspace, experiment_id: int) -> str:
         for budget in budgets.get(workspace, experiment_id)
         for entry in budget.history[1:]
     ]
-    source = {"sample": dataset.sample} if dataset.sample else {"file": dataset.name}
     fields = {
         "split_digest": digest_of(experiments.split(workspace, experiment_id)),
-        "data": source | {"options": dataset.reading.options},
+        "data": _source(workspace, experiment.dataset_id),
+        "test_data": experiment.test_dataset_id and _source(workspace, experiment.test_dataset_id),
         "experiment": experiments.as_request(workspace, experiment_id),
         "budgets": raises,
         "runs": runs,
@@ -53,3 +54,9 @@ def as_toml(workspace: Workspace, experiment_id: int) -> str:
     return HEADER + dump(
         ExperimentFile.model_validate({name: value for name, value in fields.items() if value})
     )
+
+
+def _source(workspace: Workspace, dataset_id: int) -> dict[str, Any]:
+    dataset = datasets.get(workspace, dataset_id)
+    source = {"sample": dataset.sample} if dataset.sample else {"file": dataset.name}
+    return source | {"options": dataset.reading.options}

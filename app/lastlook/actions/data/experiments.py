@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from lastlook.actions import consent
-from lastlook.actions.data import datasets, reuse
+from lastlook.actions.data import datasets, reuse, separate_tests
 from lastlook.actions.data.earlier_splits import Inheritance, sets_to_record
 from lastlook.actions.data.locks import lock_view
 from lastlook.actions.lookups import (
@@ -64,6 +65,7 @@ def create(workspace: Workspace, request: ExperimentRequest, *, number_name: boo
         with workspace.write() as session:
             find_dataset(session, request.dataset_id)
             experiment.name = _name(session, request.name, number_name)
+            separate_tests.join_lineages(session, experiment)
             session.add(experiment)
             session.flush()
             if not request.accept_reuse:
@@ -72,10 +74,18 @@ def create(workspace: Workspace, request: ExperimentRequest, *, number_name: boo
             baseline = Candidate(BASELINE_FAMILY.resolve({}, shape_of(experiment)), [0], "Baseline")
             launching.launch(session, workspace, experiment, [baseline], role="baseline")
     except ConflictError:
-        for name in (experiment.split_file, experiment.folds_file, experiment.ledger_file):
-            workspace.files.remove(name)
+        discard(workspace, experiment.folds_file, *own_files(experiment))
         raise
     return get(workspace, experiment.id)
+
+
+def own_files(experiment: Experiment) -> list[str | None]:
+    return [experiment.split_file, experiment.ledger_file, experiment.test_table_file]
+
+
+def discard(workspace: Workspace, *names: str | None) -> None:
+    for name in filter(None, names):
+        workspace.files.remove(name)
 
 
 def unused_name(workspace: Workspace, wanted: str) -> str:
@@ -97,6 +107,7 @@ def _name(session: Session, wanted: str, may_number: bool) -> str:
 def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experiment, Inheritance]:
     files, past = workspace.files, reuse.history(workspace, request.dataset_id)
     dataset, kinds = past.dataset, column_kinds(past.dataset)
+    test = None if request.test_dataset_id is None else datasets.find(workspace, request.test_dataset_id)
     with datasets.whole_table(workspace, dataset) as frame:
         inherited = past.inherit(
             request,
@@ -104,7 +115,11 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experime
             request.accept_reuse,
         )
         spec = request.model_copy(update={"split": inherited.split, "folds": _folds_asked(request, dataset)})
-        design = design_experiment(frame, kinds, spec, inherited.sets)
+        if test:
+            inherited = replace(inherited, sets=None, departs=False)
+            design, test_table_file = separate_tests.design_beside(files, dataset, frame, test, spec)
+        else:
+            design, test_table_file = design_experiment(frame, kinds, spec, inherited.sets), None
         folds = design.folds
         width, floor = _width(frame, design.schema, folds[0]), _floor(frame, design.schema, folds)
     recorded = sets_to_record(design.sets, inherited, fresh_test=request.fresh_test)
@@ -117,7 +132,9 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experime
         floor=floor,
         split_file=save_split(files, Split(design.sets, design.units, design.strata)),
         folds_file=save_folds(files, [FoldRows(fold.train, fold.validation, NO_ROWS) for fold in folds]),
-        ledger_file=save_entry(files, identities_of(files, dataset), recorded),
+        ledger_file=save_entry(files, identities_of(files, dataset, test), recorded),
+        test_dataset_id=request.test_dataset_id,
+        test_table_file=test_table_file,
         accept_reuse=request.accept_reuse,
     )
     return experiment, inherited
@@ -158,6 +175,8 @@ def get(workspace: Workspace, experiment_id: int) -> ExperimentView:
             name=experiment.name,
             dataset_id=experiment.dataset_id,
             dataset_name=experiment.dataset.name,
+            test_dataset_id=experiment.test_dataset_id,
+            test_dataset_name=experiment.test_dataset.name if experiment.test_dataset else None,
             created_at=experiment.created_at,
             positive_class=schema.classes[1] if len(schema.classes) == 2 else None,
             features=list(schema.features),
@@ -185,10 +204,11 @@ def as_request(workspace: Workspace, experiment_id: int, without: Collection[str
 def split(workspace: Workspace, experiment_id: int) -> SplitView:
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
+        offsets = {"train": 0, "validation": 0, "test": experiment.test_offset}
     sets = load_split(workspace.files, experiment).sets
     numbers = range(fold_count(experiment) if experiment.schema.folds > 1 else 0)
     folds = [load_fold(workspace.files, experiment.folds_file, number) for number in numbers]
     return SplitView(
-        **{name: np.flatnonzero(sets == SETS[name]).tolist() for name in ("train", "validation", "test")},
+        **{name: (np.flatnonzero(sets == SETS[name]) - offset).tolist() for name, offset in offsets.items()},
         folds=[FoldView(train=fold.train.tolist(), validation=fold.validation.tolist()) for fold in folds],
     )

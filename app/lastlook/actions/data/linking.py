@@ -127,7 +127,7 @@ def link_to(files: Files, dataset: Dataset, sketches: Sketches) -> Linkage:
 def _load_sketch(files: Files, dataset: Dataset) -> Sketch:
     if dataset.sketch_file is None:
         kinds = column_kinds(dataset)
-        return Sketch.of(scan_columns(files, dataset, list(kinds)).collect(), kinds)
+        return Sketch.of(scan_columns(files, dataset.table_file, list(kinds)).collect(), kinds)
     return Sketch.from_arrays(files.arrays(dataset.sketch_file))
 
 

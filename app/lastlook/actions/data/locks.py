@@ -9,7 +9,8 @@ from sqlalchemy.orm import Session, joinedload
 from lastlook.actions.final import unlocking
 from lastlook.actions.lookups import IS_VISIBLE, find_final, lock_state
 from lastlook.actions.training.budgets import fits_spent
-from lastlook.schemas.responses import ExperimentName, ExperimentSummary, LedgerEntry, LockView
+from lastlook.schemas.responses import ExperimentName, ExperimentSummary, LockView
+from lastlook.schemas.results import LedgerEntry
 from lastlook.store.ledger import Ledger
 from lastlook.store.models import Experiment, Run
 from lastlook.store.workspace import Workspace
@@ -39,7 +40,9 @@ def _ledgers(session: Session, workspace: Workspace) -> Callable[[int], Ledger]:
 def list_experiments(workspace: Workspace) -> list[ExperimentSummary]:
     runs = select(func.count()).where(Run.experiment_id == Experiment.id, IS_VISIBLE).scalar_subquery()
     query = (
-        _WITH_DATASETS.where(Experiment.deleted_at.is_(None)).add_columns(runs).order_by(Experiment.id.desc())
+        _WITH_DATASETS.filter_by(deleted_at=None, cohort_of=None)
+        .add_columns(runs)
+        .order_by(Experiment.id.desc())
     )
     with workspace.read() as session:
         found, ledger = session.execute(query).all(), _ledgers(session, workspace)
@@ -73,6 +76,8 @@ def _entry(session: Session, ledger: Ledger, experiment: Experiment) -> LedgerEn
     entry, final = ledger.entries[experiment.id], find_final(session, experiment.id)
     return LedgerEntry(
         experiment_id=experiment.id,
+        cohort_of=experiment.cohort_of,
+        test_dataset_name=experiment.test_dataset.name if experiment.test_dataset else None,
         name=experiment.name,
         dataset_name=experiment.dataset.name,
         target=experiment.schema.target,

@@ -62,8 +62,10 @@ def onnx_obstacle(workspace: Workspace, run_id: int) -> str | None:
 
 
 def source(session: Session, files: Files, experiment: Experiment) -> Source:
-    dataset = experiment.dataset
+    dataset, test = experiment.dataset, experiment.test_dataset
     return Source(
+        test_name=test.name if test else None,
+        test_rows=test.rows if test else 0,
         name=dataset.name,
         rows=dataset.rows,
         development_sha256=_development_hash(files, experiment),

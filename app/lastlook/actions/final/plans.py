@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from datetime import timedelta
 from statistics import median_high
 from typing import Any
 
@@ -10,15 +11,18 @@ from sqlalchemy.orm import Session
 from lastlook.actions import consent
 from lastlook.actions.lookups import find_baseline, find_experiment, find_scored_run, fold_count
 from lastlook.actions.training.runs import check_threshold
-from lastlook.errors import LastlookError
+from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.family import Family
 from lastlook.protocol.formatting import counted, joined
 from lastlook.protocol.plan import Entrant, Freshness, Plan
 from lastlook.schemas.requests import PlanRequest, SeedChoice
-from lastlook.schemas.responses import PlanView
+from lastlook.schemas.results import PlanView
 from lastlook.store import ledger
+from lastlook.store.columns import now
 from lastlook.store.models import Experiment, Run
 from lastlook.store.workspace import Workspace
+
+REPEAT_HOLDS = timedelta(hours=1)
 
 
 def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> Plan:
@@ -29,7 +33,10 @@ def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> P
     )
     baseline = find_scored_run(session, baseline_id, experiment)
     # In order, no fold trains on the latest rows, which say the most about the next ones.
-    refit = experiment.schema.split.in_order if request.refit is None else request.refit
+    loops = [run for run in (chosen, baseline) if run.family.outside and run.family.iterative]
+    refit = experiment.schema.split.in_order and not loops if request.refit is None else request.refit
+    if refit and loops:
+        raise LastlookError(f"“{loops[0].name}” is an outside loop, which cannot be refitted.", "refit")
     if request.epochs is not None and (not refit or not chosen.family.iterative):
         raise LastlookError(
             "An epoch count is only for refitting a model that has epochs. Leave it out.", "epochs"
@@ -54,6 +61,7 @@ def _entrant(run: Run, seeds: SeedChoice, refit: bool, epochs: int | None, weigh
         seeds=run.seeds if seeds == "all" else run.seeds[:1],
         kept_epochs=[fit.best_epoch or 1 for fit in run.fits_of(seeds)],
         refit_epochs=(epochs or median_high(fit.best_epoch or 1 for fit in run.fits)) if refit else None,
+        outside=run.family.outside,
         weight=weight,
     )
 
@@ -61,6 +69,19 @@ def _entrant(run: Run, seeds: SeedChoice, refit: bool, epochs: int | None, weigh
 def digest(plan: Plan, freshness: Freshness) -> str:
     shown = f"{plan.model_dump_json()} {freshness.developed} {freshness.opened} {freshness.uncertain}"
     return hashlib.sha256(shown.encode()).hexdigest()[:32]
+
+
+def unrepeated(session: Session, plan: Plan) -> list[Run]:
+    runs = [session.get_one(Run, entrant.run_id) for entrant in plan.entrants if entrant.outside]
+    return [run for run in runs if run.repeated_at is None or now() - run.repeated_at > REPEAT_HOLDS]
+
+
+def refuse_unrepeated(session: Session, plan: Plan) -> None:
+    if runs := unrepeated(session, plan):
+        raise ConflictError(
+            f"“{runs[0].name}” was trained outside. Its model must first repeat its validation predictions, "
+            "in the script that holds it or with a file on the page. Nothing was opened."
+        )
 
 
 def preview(workspace: Workspace, experiment_id: int, request: PlanRequest) -> PlanView:
@@ -75,6 +96,7 @@ def preview(workspace: Workspace, experiment_id: int, request: PlanRequest) -> P
             freshness=freshness,
             fresh=freshness.fresh,
             digest=digest(plan, freshness),
+            unrepeated=[run.id for run in unrepeated(session, plan)],
         )
 
 
@@ -87,6 +109,8 @@ def steps(session: Session, experiment: Experiment, plan: Plan) -> list[str]:
     lines.append(
         f"Open the {experiment.rows['test']:,} test rows once. No other model is ever scored on them."
     )
+    if any(entrant.outside for entrant in plan.entrants):
+        lines.append("Hand out their features, without the target, and score the first complete answer.")
     return lines
 
 
@@ -96,7 +120,8 @@ def _describe(session: Session, experiment: Experiment, entrant: Entrant) -> str
         weighted = (f"{each.weight:.0%} “{session.get_one(Run, each.run_id).name}”" for each in members)
         made = how_blended(entrant, experiment.rows, fold_count(experiment))
         return f"“{run.name}”, which is {joined(weighted)}, {made}"
-    return f"“{run.name}”, {how_made(entrant, run.family, experiment.rows, fold_count(experiment))}"
+    made = how_made(entrant, run.family, experiment.rows, fold_count(experiment))
+    return f"“{run.name}”, {'trained outside Lastlook and ' * entrant.outside}{made}"
 
 
 def how_blended(entrant: Entrant, rows: Mapping[str, int], folds: int) -> str:
@@ -121,4 +146,8 @@ def how_made(entrant: Entrant, family: Family[Any], rows: Mapping[str, int], fol
         made += f" and restored to {family.epoch} {entrant.kept_epochs[0]:,}"
     if len(entrant.seeds) > 1:
         return f"{made}, with predictions averaged over {len(entrant.seeds)} seeds declared in advance"
-    return f"{made}, with its first declared seed ({entrant.seeds[0]})" if family.seeded else made
+    return (
+        f"{made}, with its first declared seed ({entrant.seeds[0]})"
+        if family.seeded and not entrant.outside
+        else made
+    )

@@ -6,24 +6,24 @@ from sqlalchemy.orm import Session
 
 from lastlook.actions import consent
 from lastlook.actions.final import plans
-from lastlook.actions.lookups import find_experiment, find_final
+from lastlook.actions.lookups import find_experiment, find_final, find_tested
 from lastlook.actions.training import launching
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
 from lastlook.export.prediction_table import in_user_terms, prediction_table
 from lastlook.families.candidates import Candidate
 from lastlook.protocol.comparison import stands
-from lastlook.protocol.formatting import show_estimate
+from lastlook.protocol.formatting import joined, show_estimate
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Entrant
-from lastlook.protocol.task import Status
 from lastlook.schemas.requests import UnlockRequest
-from lastlook.schemas.responses import FinalView
+from lastlook.schemas.results import FinalView
 from lastlook.store import ledger, queue
 from lastlook.store.files import unpack
 from lastlook.store.models import Experiment, Final, FinalPredictions, Fit, Job, Run
 from lastlook.store.rows import NO_ROWS, FoldRows, load_split, save_folds
 from lastlook.store.workspace import Workspace
 from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.design.held_out import refuse_other_labels
 
 
 def unlock(workspace: Workspace, experiment_id: int, request: UnlockRequest) -> tuple[FinalView, bool]:
@@ -44,11 +44,14 @@ def _repeat(session: Session, experiment: Experiment, final: Final, request: Unl
     if request.run_id == final.plan.chosen.run_id:
         plan = plans.draw_up(session, experiment, request)
         if plan.model_copy(update={"threshold": request.threshold or final.plan.threshold}) == final.plan:
-            if final.error:
-                final.error = None
-                queue.enqueue(session, [_job(final)])
-            return
+            return retry(session, final)
     raise ConflictError("The test set was already opened, for another plan. Its result stands for good.")
+
+
+def retry(session: Session, final: Final) -> None:
+    if final.error:
+        final.error = None
+        queue.enqueue(session, [scoring_job(final)])
 
 
 def _freeze(session: Session, workspace: Workspace, experiment: Experiment, request: UnlockRequest) -> None:
@@ -59,16 +62,20 @@ def _freeze(session: Session, workspace: Workspace, experiment: Experiment, requ
         raise ConflictError(
             "The plan or the test rows' freshness has changed since it was shown. Read it again.", "digest"
         )
+    plans.refuse_unrepeated(session, plan)
+    if experiment.schema.split.method == "column" and experiment.schema.classes:
+        split = load_split(workspace.files, experiment)
+        refuse_other_labels(experiment.schema, split.sets, split.strata)
     fits = [_fits(session, workspace, experiment, entrant, plan.refit) for entrant in plan.entrants]
     fit_ids = [[fit.id for fit in its_fits] for its_fits in fits]
     final = Final(experiment_id=experiment.id, plan=plan, fit_ids=fit_ids, freshness=freshness)
     session.add(final)
     session.flush()
-    refits = [fit for its_fits in fits for fit in its_fits] if plan.refit else []
-    launching.queue_fits(session, workspace, experiment, refits, then=_job(final))
+    refits = [fit for its_fits in fits for fit in its_fits if fit.run.role == "refit"]
+    launching.queue_fits(session, workspace, experiment, refits, then=scoring_job(final))
 
 
-def _job(final: Final) -> Job:
+def scoring_job(final: Final) -> Job:
     return Job(kind="final", experiment_id=final.experiment_id, payload={"final_id": final.id}, urgent=True)
 
 
@@ -77,7 +84,7 @@ def _fits(
 ) -> list[Fit]:
     """The fits that an entrant averages, in the order of its parts. A refit's are new."""
     parts = [(session.get_one(Run, part.run_id), part) for part in entrant.parts]
-    if not refit:
+    if not refit or entrant.outside:
         return [fit for run, part in parts for fit in run.fits if fit.seed in part.seeds]
     everything = FoldRows(load_split(workspace.files, experiment).development, NO_ROWS, NO_ROWS)
     folds = launching.Folds(save_folds(workspace.files, [everything]), 1)
@@ -108,7 +115,9 @@ def withdrawal(workspace: Workspace, experiment_id: int) -> str | None:
 
 
 def view(session: Session, experiment: Experiment, final: Final) -> FinalView:
-    status: Status = "finished" if final.result else "failed" if final.error else "running"
+    status = (
+        "finished" if final.result else "failed" if final.error else "waiting" if final.awaited else "running"
+    )
     progress = None
     if final.plan.refit and final.stage == "preparing":
         done = select(func.avg((Fit.epochs_run + Fit.within_epoch) / Run.fixed_epochs)).join(Fit.run)
@@ -116,6 +125,7 @@ def view(session: Session, experiment: Experiment, final: Final) -> FinalView:
     return FinalView(
         **dict(final.result or {}),
         status=status,
+        awaited=final.awaited,
         created_at=final.created_at,
         plan=final.plan,
         steps=plans.steps(session, experiment, final.plan),
@@ -131,13 +141,16 @@ def _headline(session: Session, experiment: Experiment, final: Final) -> str:
     warning = "" if final.freshness.fresh else f"Not a fresh test. {final.freshness.describe()} "
     if final.error:
         return f"{warning}Scoring failed. {final.error} Unlock again with the same plan to retry it."
+    if awaited := [f"“{session.get_one(Run, id).name}”" for id in final.awaited]:
+        return f"{warning}The test rows were opened, and {joined(awaited)} has not answered yet."
     if final.result is None:
         return f"{warning}The plan is frozen and is being scored."
     metric, result = experiment.schema.metric, final.result
     name = session.get_one(Run, final.plan.chosen.run_id).name
     if (estimate := result.results[0].metrics.get(metric)) is None:
         return f"{warning}“{name}” was scored, but its {METRICS[metric].label} is undefined on the test rows."
-    headline = f"{warning}“{name}” has test {METRICS[metric].label} {show_estimate(estimate)}."
+    outside = ", trained outside Lastlook," * final.plan.chosen.outside
+    headline = f"{warning}“{name}”{outside} has test {METRICS[metric].label} {show_estimate(estimate)}."
     if result.verdict:
         standing = stands(result.verdict)
         headline += (
@@ -147,7 +160,7 @@ def _headline(session: Session, experiment: Experiment, final: Final) -> str:
 
 
 def find_scored_final(session: Session, experiment_id: int) -> Final:
-    find_experiment(session, experiment_id)
+    find_tested(session, experiment_id)
     final = find_final(session, experiment_id)
     if final is None or final.result is None:
         raise NotFoundError("There is no final result yet. Unlock the test set first.")
@@ -156,12 +169,10 @@ def find_scored_final(session: Session, experiment_id: int) -> Final:
 
 def predictions_csv(workspace: Workspace, experiment_id: int) -> bytes:
     with workspace.read() as session:
-        plan, schema = (
-            find_scored_final(session, experiment_id).plan,
-            find_experiment(session, experiment_id).schema,
-        )
+        plan, tested = find_scored_final(session, experiment_id).plan, find_tested(session, experiment_id)
+        schema, offset = tested.schema, tested.test_offset
         stored = unpack(session.get_one(FinalPredictions, experiment_id).content)
-    table = pl.DataFrame({"row": stored["rows"], "actual": in_user_terms(schema, stored["actual"])})
+    table = pl.DataFrame({"row": stored["rows"] - offset, "actual": in_user_terms(schema, stored["actual"])})
     table = table.hstack(prediction_table(schema, stored["chosen"], plan.threshold))
     if plan.baseline:
         baseline = prediction_table(schema, stored["baseline"], plan.threshold)

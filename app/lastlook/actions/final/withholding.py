@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from lastlook.actions.data.linking import link_to
-from lastlook.actions.lookups import column_kinds, find_experiment
+from lastlook.actions.lookups import find_experiment
 from lastlook.protocol.splits import TEST
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of
@@ -14,7 +14,7 @@ from lastlook.store.ledger import ledger_of
 from lastlook.store.ledger_entries import overlap
 from lastlook.store.models import Dataset, Experiment
 from lastlook.store.rows import load_split
-from lastlook.store.table_file import read_rows
+from lastlook.store.table_file import read_rows, test_columns
 from lastlook.store.workspace import Workspace
 from lastlook.tables.identity.equal_rows import locked_rows
 from lastlook.tables.identity.sketch import Sketches
@@ -38,7 +38,10 @@ def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: 
             if overlap(files, other.file, entry.file).tested.bit_count() < other.test_rows
             and ledger.is_guarded(other)
         }
-        guarded = [(each, each.dataset) for each in [*others.values(), *[own] * (not scored)]]
+        guarded = [
+            (each, each.test_dataset or each.dataset, each.test_offset)
+            for each in [*others.values(), *[own] * (not scored)]
+        ]
 
     sketches = Sketches(upload.frame, upload.reading.kinds)
 
@@ -47,9 +50,10 @@ def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: 
         return link_to(files, dataset, sketches).rows
 
     names = pl.Series([None] * upload.frame.height, dtype=pl.String)
-    for experiment, dataset in guarded:
-        is_locked = np.append(load_split(files, experiment).sets == TEST, False)[linked(dataset)]
-        if own.schema.features.keys() <= column_kinds(dataset).keys():
+    for experiment, tested, offset in guarded:
+        is_test = load_split(files, experiment).sets[offset:] == TEST
+        is_locked = np.append(is_test, False)[linked(tested)]
+        if own.schema.features.keys() <= set(test_columns(files, experiment)):
             is_locked |= _equal_to_test_rows(files, experiment, upload.frame, list(own.schema.features))
         names.scatter(np.flatnonzero(is_locked), experiment.name)
     return names
@@ -59,6 +63,6 @@ def _equal_to_test_rows(
     files: Files, experiment: Experiment, upload: pl.DataFrame, features: list[str]
 ) -> Array:
     split, uploaded = load_split(files, experiment), set(upload.columns)
-    shared = [name for name in column_kinds(experiment.dataset) if name in uploaded]
-    locked = read_rows(files, experiment, np.flatnonzero(split.sets == TEST), shared)
+    shared = [name for name in test_columns(files, experiment) if name in uploaded]
+    locked = read_rows(files, experiment, split.test, shared)
     return locked_rows(upload, locked, read_rows(files, experiment, split.development, shared), features)

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import IS_VISIBLE, find_experiment, find_run, find_scored_run
 from lastlook.actions.training import launching
-from lastlook.errors import LastlookError
+from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.blend import MAX_MEMBERS, BlendSettings
 from lastlook.families.candidates import Candidate
 from lastlook.protocol.task import ACTIVE
@@ -26,6 +26,10 @@ def launch(workspace: Workspace, experiment_id: int, request: BlendRequest) -> R
         experiment = find_experiment(session, experiment_id)
         chosen = [find_run(session, id, experiment) for id in request.run_ids]
         for run in chosen:
+            if run.family.outside:
+                raise ConflictError(
+                    f"“{run.name}” was trained outside, so a blend could not predict with it."
+                )
             if run.status not in ACTIVE:
                 find_scored_run(session, run.id)
         members = {id for run in chosen for id in run.member_ids or [run.id]}

@@ -99,6 +99,8 @@ def stop_runs(session: Session, runs: Sequence[Run]) -> None:
 def resume(workspace: Workspace, run_id: int) -> RunView:
     with workspace.write() as session:
         run = find_run(session, run_id)
+        if run.family.outside:
+            raise ConflictError(f"“{run.name}” is trained outside Lastlook. Run its script again.")
         if run.status != "stopped" and not (run.status == "failed" and _was_interrupted(session, run)):
             raise ConflictError(f"“{run.name}” is {run.status}. Only a stopped run can be resumed.")
         if blend := blends.resting_on(session, run):

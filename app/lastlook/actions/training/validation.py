@@ -13,7 +13,8 @@ from lastlook.errors import LastlookError
 from lastlook.protocol.diagnostics import diagnose
 from lastlook.protocol.intervals import resampling_units
 from lastlook.protocol.metrics import scores
-from lastlook.protocol.task import Array
+from lastlook.protocol.preprocessing.target import fit_scaling
+from lastlook.protocol.task import Array, Weights
 from lastlook.schemas.responses import Importance, RunDiagnostics
 from lastlook.store import errands
 from lastlook.store.files import Files, unpack
@@ -31,6 +32,9 @@ class Truth:
     y: Array
     units: Array | None
     folds: list[slice]
+    fold_rows: list[Array]
+    # For regression, how each fold's training rows standardise the target.
+    scalings: list[Weights]
 
 
 @cached(LRUCache(16), key=lambda files, experiment: experiment.folds_file, condition=Condition())
@@ -41,7 +45,15 @@ def truth(files: Files, experiment: Experiment) -> Truth:
     numbers, frame = read_development_rows(files, experiment, [schema.target])
     units = resampling_units(schema.split.method, load_split(files, experiment).units[rows])
     ends = pairwise(accumulate((len(fold.validation) for fold in folds), initial=0))
-    return Truth(targets(frame, schema)[np.searchsorted(numbers, rows)], units, [slice(*end) for end in ends])
+    y = targets(frame, schema)
+    scalings = [
+        fit_scaling(y[np.searchsorted(numbers, fold.train)], schema.target_scale, schema.non_negative)
+        if schema.task == "regression"
+        else {}
+        for fold in folds
+    ]
+    slices, fold_rows = [slice(*end) for end in ends], [fold.validation for fold in folds]
+    return Truth(y[np.searchsorted(numbers, rows)], units, slices, fold_rows, scalings)
 
 
 def predictions(session: Session, run: Run, seed: int) -> Array:

@@ -42,10 +42,17 @@ class Design:
 
 
 def design_experiment(
-    frame: pl.DataFrame, kinds: dict[str, Kind], spec: ExperimentSpec, earlier: Array | None = None
+    frame: pl.DataFrame,
+    kinds: dict[str, Kind],
+    spec: ExperimentSpec,
+    earlier: Array | None = None,
+    in_test_file: Array | None = None,
 ) -> Design:
-    """`earlier` holds each row's set in an earlier experiment, which it keeps, or NEW."""
-    draft = _Draft(roles.TypedColumns(frame, kinds), spec)
+    """`earlier` holds each row's set in an earlier experiment, which it keeps, or NEW.
+
+    With `in_test_file`, no row here is a test row, and those that it marks are left unused.
+    """
+    draft = _Draft(roles.TypedColumns(frame, kinds), spec, in_test_file)
     sets, units = draft.split_rows(earlier)
     rows = development(sets)
     features, left_out = draft.features(rows)
@@ -77,8 +84,12 @@ def preview_sets(table: roles.TypedColumns, spec: ExperimentSpec, earlier: Array
 class _Draft:
     """A request that has been checked against the table's column names and kinds."""
 
-    def __init__(self, table: roles.TypedColumns, spec: ExperimentSpec) -> None:
+    def __init__(
+        self, table: roles.TypedColumns, spec: ExperimentSpec, in_test_file: Array | None = None
+    ) -> None:
         self.table, self.spec = table, spec
+        self.has_test_file = in_test_file is not None
+        self.is_free = np.ones(table.height, bool) if in_test_file is None else ~in_test_file
         self.target = table.column(spec.target, field="target")
         self.split = row_sets.resolve_split(table, spec.split or SplitSpec(), spec.target)
         self.candidates = _candidates(table, spec, self.split)
@@ -109,7 +120,7 @@ class _Draft:
 
     def split_rows(self, earlier: Array | None) -> tuple[Array, Array]:
         earlier = np.full(self.table.height, NEW, np.int8) if earlier is None else earlier
-        usable = np.flatnonzero(self.has_target & self.placeable)
+        usable = np.flatnonzero(self.has_target & self.placeable & self.is_free)
         if len(usable) < 3:
             raise LastlookError(
                 f"Only {counted(len(usable))} can be used to predict '{self.spec.target}', and "
@@ -125,9 +136,11 @@ class _Draft:
         def sets_for(units: Array) -> Array:
             sets = np.full(self.table.height, UNUSED, np.int8)
             classes = None if strata is None else strata[usable]
-            sets[usable] = row_sets.assign(
-                self.split, earlier[usable], declared[usable], units[usable], classes, renew
-            )
+            rows = declared[usable], units[usable], classes
+            if self.has_test_file:
+                sets[usable] = row_sets.assign_development(self.split, *rows)
+            else:
+                sets[usable] = row_sets.assign(self.split, earlier[usable], *rows, renew)
             return sets
 
         if (units := row_sets.declared_units(self.table, self.split)) is not None:
@@ -228,7 +241,7 @@ class _Draft:
             (
                 "retired",
                 [],
-                usable & (sets == UNUSED),
+                usable & self.is_free & (sets == UNUSED),
                 "that another experiment tests on, or with a duplicate in another set",
             ),
         ]:

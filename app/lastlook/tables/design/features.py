@@ -1,13 +1,17 @@
 """A table as an experiment sees it. Nothing here is learned, so it is done once for all folds."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.formatting import listed
+from lastlook.protocol.preprocessing.category_aliases import respellings
 from lastlook.protocol.task import Array
 from lastlook.tables import chem
+from lastlook.tables.read.layout import folded
 from lastlook.tables.value_text import labels
 
 UNKNOWN_CLASS = -1
@@ -45,8 +49,24 @@ def feature_frame(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
 
 
 def class_indices(target: pl.Series, classes: list[str]) -> Array:
-    indices = labels(target).alias("").cast(pl.Enum(classes), strict=False).to_physical()
+    given = labels(target).alias("")
+    if meant := _spellings(given, classes):
+        given = given.replace(meant)
+    indices = given.cast(pl.Enum(classes), strict=False).to_physical()
     return indices.cast(pl.Int64).fill_null(UNKNOWN_CLASS).to_numpy(writable=True)
+
+
+def _spellings(given: pl.Series, classes: list[str]) -> dict[str, str]:
+    """The one class that another label stands for: by its value, or but for case, spacing and a full stop."""
+
+    def plain(label: str) -> str:
+        return folded(label).removesuffix(".")
+
+    others = given.filter(~given.is_in(classes)).unique()
+    counts = Counter(map(plain, classes))
+    by_plain = {plain(label): label for label in classes if counts[plain(label)] == 1}
+    alike = {label: by_plain[plain(label)] for label in others if plain(label) in by_plain}
+    return alike | respellings(others, classes)
 
 
 def targets(frame: pl.DataFrame, schema: Schema) -> Array:

@@ -148,7 +148,7 @@ def propose_split(table: TypedColumns, names: list[str], rows: Array) -> tuple[S
         if table.kinds[name] == "category" and _names_sets(table.columns[name][some]):
             return SplitSpec(method="column", column=name), f"'{name}' seems to name each row's set."
     for name in names:
-        if _is_subject(table, name, rows):
+        if is_subject(table, name, rows):
             return SplitSpec(method="group", column=name), (
                 f"'{name}' seems to name subjects with several rows each. Unless the split is by group, "
                 "a model can score well by recognising them."
@@ -186,7 +186,7 @@ def _flaw(table: TypedColumns, name: str, rows: Array) -> tuple[str, str] | None
     # In capitals, NO is nitric oxide.
     is_serial = _hardly_repeats(series, distinct) and name != "NO" and SERIAL_NAME.fullmatch(words(name))
     is_unique = kind == "category" and len(rows) >= MIN_ROWS and distinct > len(rows) / 2
-    if is_named or is_serial or is_unique or _is_subject(table, name, rows):
+    if is_named or is_serial or is_unique or is_subject(table, name, rows):
         return "identifier", "it looks like an identifier, which a model can only memorise"
     return None
 
@@ -227,7 +227,7 @@ def _names_sets(series: pl.Series) -> bool:
     return bool(len(sets) > 1 and TRAIN in sets and NEW not in sets)
 
 
-def _is_subject(table: TypedColumns, name: str, rows: Array) -> bool:
+def is_subject(table: TypedColumns, name: str, rows: Array) -> bool:
     if not SUBJECT_NAME.fullmatch(words(name)) or table.kinds[name] in ("date", "smiles"):
         return False
     series = table.columns[name][rows].drop_nulls()

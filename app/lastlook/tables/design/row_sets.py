@@ -145,6 +145,25 @@ def assign(
     return sets
 
 
+def assign_development(split: SplitSpec, declared: Array, units: Array, strata: Array | None) -> Array:
+    """As `assign`, where the test rows are in another file."""
+    if TEST in declared:
+        raise LastlookError(
+            f"'{split.column}' names test rows, and so does the test file. Use one.", "column"
+        )
+    shares = 1 - split.validation_share, split.validation_share
+    sets = (
+        declared
+        if VALIDATION in declared
+        else splits.divide(split, np.arange(len(units)), units, strata, shares)
+    )
+    if TRAIN not in sets or VALIDATION not in sets:
+        raise LastlookError(
+            "These rows cannot be divided for training and validation. Choose another split.", "split"
+        )
+    return sets
+
+
 def _follow_column(
     split: SplitSpec, earlier: Array, declared: Array, units: Array, strata: Array | None, fresh_test: bool
 ) -> Array:

@@ -4,7 +4,17 @@ from fastapi import APIRouter
 
 from lastlook.actions import changes
 from lastlook.schemas.responses import ErrorView, Health
-from lastlook.web.api import datasets, events, experiment_files, experiments, exports, final, runs, searches
+from lastlook.web.api import (
+    datasets,
+    events,
+    experiment_files,
+    experiments,
+    exports,
+    final,
+    outside,
+    runs,
+    searches,
+)
 from lastlook.web.dependencies import Space
 
 router = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorView}})
@@ -16,5 +26,5 @@ async def health(workspace: Space) -> Health:
     return changes.health(workspace)
 
 
-for module in (datasets, experiments, runs, searches, final, exports, experiment_files, events):
+for module in (datasets, experiments, runs, searches, final, outside, exports, experiment_files, events):
     router.include_router(module.router)

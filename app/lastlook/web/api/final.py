@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Response, UploadFile
 
 from lastlook.actions.data import locks
-from lastlook.actions.final import plans, predictions, unlocking
-from lastlook.schemas.requests import Id, PlanRequest, UnlockRequest
-from lastlook.schemas.responses import FinalView, LedgerEntry, PlanView
+from lastlook.actions.final import cohorts, plans, predictions, unlocking
+from lastlook.schemas.requests import CohortRequest, Id, PlanRequest, UnlockRequest
+from lastlook.schemas.results import CohortView, FinalView, LedgerEntry, PlanView
 from lastlook.web.api.runs import predictions_download
 from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Space
 
@@ -33,6 +33,7 @@ def get_final(workspace: Space, id: Id) -> FinalView:
 
 
 @router.get("/experiments/{id}/final/predictions.csv", response_class=Csv)
+@router.get("/cohorts/{id}/predictions.csv", response_class=Csv, operation_id="download_cohort_predictions")
 def download_test_predictions(workspace: Space, id: Id) -> Csv:
     """The plan's predictions for the test rows."""
     return Csv(unlocking.predictions_csv(workspace, id), f"experiment-{id}-test-predictions.csv")
@@ -44,6 +45,26 @@ def predict_with_final(workspace: Space, id: Id, file: UploadFile) -> Csv:
     return predictions_download(
         predictions.predict(workspace, predictions.of_final(workspace, id), file.file)
     )
+
+
+@router.post("/experiments/{id}/final/cohorts", status_code=202, responses={200: {"model": CohortView}})
+def score_cohort(workspace: Space, id: Id, request: CohortRequest, response: Response) -> CohortView:
+    """Score the frozen plan on a later labelled table, once. The same table again gives 200."""
+    view, opened_now = cohorts.score(workspace, id, request)
+    response.status_code = 202 if opened_now else 200
+    return view
+
+
+@router.get("/experiments/{id}/final/cohorts")
+def list_cohorts(workspace: Space, id: Id) -> list[CohortView]:
+    """Every later table on which the plan was scored, oldest first."""
+    return cohorts.list_all(workspace, id)
+
+
+@router.get("/cohorts/{id}")
+def get_cohort(workspace: Space, id: Id) -> CohortView:
+    """The result on a later table."""
+    return cohorts.get(workspace, id)
 
 
 @router.get("/ledger")

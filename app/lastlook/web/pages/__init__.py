@@ -10,6 +10,7 @@ from lastlook.web.pages import (
     home,
     launch,
     ledger,
+    outside,
     plotly_js,
     run,
     search,
@@ -17,5 +18,5 @@ from lastlook.web.pages import (
 
 router = APIRouter(include_in_schema=False)
 
-for module in (home, dataset, experiment, launch, run, search, compare, final, ledger, plotly_js):
+for module in (home, dataset, experiment, launch, run, search, compare, final, ledger, outside, plotly_js):
     router.include_router(module.router)

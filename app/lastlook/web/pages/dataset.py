@@ -4,7 +4,7 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
-from lastlook.actions.data import datasets, experiments, locks, reuse
+from lastlook.actions.data import datasets, experiments, reuse
 from lastlook.protocol.experiment import DEFAULT_FOLDS, SplitSpec
 from lastlook.protocol.metrics import metrics_of
 from lastlook.protocol.task import Kind, Task
@@ -25,7 +25,7 @@ def dataset_page(request: Request, workspace: Space, id: Id, target: int | None 
     with workspace.snapshot() as now:
         dataset, past, doubts = datasets.get(now, id), reuse.history(now, id), reuse.doubts(now, id)
         name = experiments.unused_name(now, dataset.name.rsplit(".", 1)[0].strip()[:190] or "Experiment")
-        users = [each for each in locks.list_experiments(now) if each.dataset_id == id]
+        users, others = datasets.users(now, id), [each for each in datasets.list_all(now) if each.id != id]
     names = [column.name for column in dataset.columns]
     sample = SAMPLES[dataset.sample].experiment if dataset.sample in SAMPLES else {}
     chosen = dict(enumerate(names)).get(-1 if target is None else target)
@@ -45,6 +45,7 @@ def dataset_page(request: Request, workspace: Space, id: Id, target: int | None 
         unused_name=name,
         ungrouped=UNGROUPED_CHOICES,
         users=users,
+        other_datasets=others,
         fields=fields_of(ExperimentRequest),
         split_fields=fields_of(SplitSpec),
         reading_fields=fields_of(ReadOptions),

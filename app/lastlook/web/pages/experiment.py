@@ -50,4 +50,8 @@ def _again(
         return None
     name = experiments.unused_name(workspace, f"{experiment.name[:170]} {suffix}")
     request = experiments.as_request(workspace, experiment.id, without=named)
-    return request | changes | {"name": name, "dataset_id": experiment.dataset_id}
+    return (
+        request
+        | changes
+        | {"name": name, "dataset_id": experiment.dataset_id, "test_dataset_id": experiment.test_dataset_id}
+    )

@@ -5,12 +5,16 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
-from lastlook.actions.data import experiments
-from lastlook.actions.final import exports, plans, unlocking
+from lastlook.actions.data import datasets, experiments
+from lastlook.actions.final import cohorts, exports, plans, unlocking
 from lastlook.actions.training import comparison, ranking, runs
 from lastlook.errors import LastlookError, NotFoundError
+from lastlook.protocol.outside import own_column
+from lastlook.protocol.plan import Plan
 from lastlook.schemas.problems import explain
-from lastlook.schemas.requests import Id, PlanRequest, RunQuery, UnlockRequest
+from lastlook.schemas.requests import CohortRequest, Id, PlanRequest, RunQuery, UnlockRequest
+from lastlook.schemas.responses import RunView
+from lastlook.schemas.results import FinalView
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Space
 from lastlook.web.fields import fields_of
@@ -27,14 +31,41 @@ def final_page(request: Request, workspace: Space, id: Id, run_id: Id | None = N
     with workspace.snapshot() as now:
         context: dict[str, Any] = {"experiment": experiments.get(now, id)}
         try:
-            context["final"] = result = unlocking.get(now, id)
+            context |= _result(now, id, unlocking.get(now, id))
         except NotFoundError:
             context |= _choices(now, id, run_id)
             context |= _preview(now, id, dict(request.query_params) | {"run_id": context["chosen"].id})
-        else:
-            context["entrants"] = [runs.get(now, entrant.run_id) for entrant in result.plan.entrants]
-            context["no_onnx"] = exports.onnx_obstacle(now, result.plan.chosen.run_id)
     return render(request, "result.html" if "final" in context else "unlock.html", **context)
+
+
+@router.get("/cohorts/{id}")
+def cohort_page(request: Request, workspace: Space, id: Id) -> Response:
+    with workspace.snapshot() as now:
+        cohort = cohorts.get(now, id)
+        context: dict[str, Any] = _result(now, cohort.experiment_id, cohort) | {"cohort": cohort}
+    return render(request, "result.html", **context)
+
+
+def _result(workspace: Workspace, experiment_id: int, final: FinalView) -> dict[str, Any]:
+    experiment = experiments.get(workspace, experiment_id)
+    own = (experiment.dataset_id, experiment.test_dataset_id)
+    return {
+        "experiment": experiment,
+        "final": final,
+        "entrants": [runs.get(workspace, entrant.run_id) for entrant in final.plan.entrants],
+        "no_onnx": exports.onnx_obstacle(workspace, final.plan.chosen.run_id),
+        "row_id": own_column("row_id", experiment.design),
+        "cohort": None,
+        "cohorts": cohorts.list_all(workspace, experiment_id),
+        "cohort_field": fields_of(CohortRequest)["dataset_id"],
+        "other_datasets": [each for each in datasets.list_all(workspace) if each.id not in own],
+        "unrepeated": _unrepeated(workspace, final.plan),
+    }
+
+
+def _unrepeated(workspace: Workspace, plan: Plan) -> list[RunView]:
+    with workspace.read() as session:
+        return [RunView.model_validate(run) for run in plans.unrepeated(session, plan)]
 
 
 def _choices(workspace: Workspace, experiment_id: int, run_id: int | None) -> dict[str, Any]:
@@ -60,4 +91,5 @@ def _preview(workspace: Workspace, experiment_id: int, given: dict[str, Any]) ->
         problem = explain(error.errors(), titles).detail
     except LastlookError as error:
         problem = str(error)
-    return {"given": given, "preview": preview, "problem": problem}
+    unrepeated = _unrepeated(workspace, preview.plan) if preview else []
+    return {"given": given, "preview": preview, "problem": problem, "unrepeated": unrepeated}

@@ -31,7 +31,7 @@ def launch_page(
         experiment = experiments.get(now, id)
         original = None if clone is None else runs.get(now, clone)
         if original and not FAMILIES[original.model].trained:
-            raise LastlookError(f"“{original.name}” has no settings to change. Open one of its members.")
+            raise LastlookError(f"“{original.name}” was not launched from settings, so it cannot be cloned.")
         start = RunForm.model_validate(original) if original else runs.forms(now, id)[model]
         model = start.settings.model
         budget = next(budget for budget in budgets.get(now, id) if budget.model == model)

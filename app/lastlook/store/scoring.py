@@ -15,7 +15,9 @@ class Predicted(NamedTuple):
     prediction: Array
 
 
-def add_scores(update: FitUpdate, schema: Schema, validation: Predicted, held_out: Predicted | None) -> None:
+def add_scores(
+    update: FitUpdate, schema: Schema, validation: Predicted, held_out: Predicted | None = None
+) -> None:
     """`held_out` is the outer fold of a nested estimate."""
     scores = metrics.scores(schema.task, *validation)
     update.columns |= {"metrics": scores, "score": scores.get(schema.metric)}

@@ -1,0 +1,24 @@
+import pytest
+
+from lastlook.client import Client
+from testbed.rig import Rig
+
+
+@pytest.fixture
+def server(tmp_path):
+    """One for each test: small tables of one source cannot always be told apart."""
+    with Rig(tmp_path / "workspace") as rig:
+        rig.add_worker()
+        yield rig
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as client:
+        yield client
+
+
+@pytest.fixture
+def new_experiment(client, api):
+    """As the client sees it, with its baseline finished."""
+    return lambda *table, **fields: client.experiment(api.experiment(*table, **fields)["id"]).wait()
