@@ -51,7 +51,7 @@ class TimedWorkspace(Workspace):
 def warmed_up(server: Server) -> Experiment:
     client = Client(server.url)
     wait_for(lambda: client.health().workers == WORKERS)
-    experiment = client.upload(make_table(ROWS, seed=0)).create_experiment("Benchmark", "y")
+    experiment = client.upload(make_table(ROWS, seed=0)).create_experiment("Benchmark", "y", folds=1)
     search(experiment, epochs=1)
     return experiment
 

@@ -4,7 +4,9 @@ import tempfile
 from copy import deepcopy
 from functools import partial
 from statistics import median
+from time import perf_counter
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as loss
@@ -12,12 +14,12 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.product import cancer_experiment, print_table, seconds
 from lastlook.client import Client, Experiment
-from lastlook.client.tracking import TrackedFit, TrackedRun
+from lastlook.client.tracking import TrackedFit
 from lastlook.families.outside import LoopSettings
 from lastlook.protocol.stopping import Stopping
 from testbed.server import Server
 
-SEEDS = 20
+SEEDS = 40
 RULE = {"patience": 12, "max_epochs": 150}
 
 
@@ -66,21 +68,19 @@ def loop(fit: TrackedFit | Plain) -> None:
     fit.keep(partial(predict, model))
 
 
-def measure(experiment: Experiment, y_val: torch.Tensor, seed: int) -> tuple[float, float, float]:
-    """The seconds of the plain loop, of the tracked one until the server has its last epoch, and of `track`."""
-    runs: list[TrackedRun] = []
-    fits: list[TrackedFit] = []
-
-    def train() -> None:
-        for fit in runs[0].train():
-            fits.append(fit)
-            loop(fit)
-
-    declaring = seconds(lambda: runs.append(experiment.track(seeds=[seed], **RULE)))
-    tracked, plain = seconds(train), Plain(fits[0], y_val)
+def measure(experiment: Experiment, y_val: torch.Tensor, seed: int) -> tuple[float, float, float, float]:
+    """The seconds of the plain loop and the tracked one, and of the waits before and after that."""
+    moments = [perf_counter()]
+    run = experiment.track(seeds=[seed], **RULE)
+    for fit in run.train():
+        moments.append(perf_counter())
+        loop(fit)
+        moments.append(perf_counter())
+    before, tracked, after = np.diff([*moments, perf_counter()])
+    plain = Plain(fit, y_val)
     alone = seconds(lambda: loop(plain))
-    assert plain.stopping.epochs_run == runs[0].fits[0].epochs_run
-    return alone, tracked, declaring
+    assert plain.stopping.epochs_run == run.fits[0].epochs_run
+    return alone, tracked, before, after
 
 
 def main() -> None:
@@ -90,10 +90,10 @@ def main() -> None:
         labels = experiment.development().filter(fold=1)[experiment.target]
         y_val = torch.tensor((labels == experiment.positive_class).to_numpy()).float()[:, None]
         _, *times = (measure(experiment, y_val, seed) for seed in range(SEEDS + 1))
-    plain, tracked, declaring = map(median, zip(*times, strict=True))
-    added = median(each[1] / each[0] - 1 for each in times)
-    row = [f"{plain:.3f} s", f"{tracked:.3f} s", f"{added:.1%}", f"{declaring:.3f} s"]
-    print_table(["Plain loop", "Tracked", "Added", "Fetching rows and declaring the run"], [row])
+    added = median(tracked / plain - 1 for plain, tracked, *_ in times)
+    plain, tracked, before, after = (f"{1000 * median(each):.0f} ms" for each in zip(*times, strict=True))
+    heading = ["Plain loop", "Tracked", "Added", "Before: rows and declaration", "After: last epochs stored"]
+    print_table(heading, [[plain, tracked, f"{added:.1%}", before, after]])
 
 
 if __name__ == "__main__":

@@ -110,6 +110,4 @@ def get_ready(api: Connection, plan: Plan) -> dict[int, Callable[[pl.DataFrame],
 
 def as_array(values: Any) -> Array:
     """A copy, also of a torch tensor on any device."""
-    return np.asarray(
-        values.detach().cpu().double() if hasattr(values, "detach") else values, np.float64
-    ).copy()
+    return np.array(values.double().numpy(force=True) if hasattr(values, "detach") else values, np.float64)

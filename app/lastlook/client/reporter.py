@@ -9,7 +9,7 @@ from lastlook.client.connection import Connection
 from lastlook.errors import LastlookError
 from lastlook.schemas.outside import ScriptOrders
 
-SEND_SECONDS, BEAT_SECONDS = 0.15, 1.0
+SEND_SECONDS, BEAT_SECONDS = 0.25, 1.0
 # How long a script that has finished waits for a server that is away.
 PATIENCE_SECONDS = 600.0
 MOST_VALUES = 2_000_000  # In one request.

@@ -59,7 +59,7 @@ class TrackedFit:
         if self._stopping.ending:
             raise LastlookError("This fit has ended. Leave its loop when `fit.stop` is true.")
         given = as_array(prediction)
-        sent = self._in_units(given) if np.isfinite(given).all() else None
+        sent = self._in_units(given) if math.isfinite(given.sum()) else None
         usable = None if sent is None else checked(self._schema, sent, self._ids)
         self._stopping = self._stopping.after(curve_loss(self._y_val, usable, self._scaling), self._settings)
         if self._stopping.improved and usable is not None:
@@ -98,12 +98,14 @@ class TrackedRun(Run):
 
     _held: Held = PrivateAttr()
     _is_new: bool = PrivateAttr()
+    _has_begun: bool = PrivateAttr(False)
 
     def train(self) -> Iterator[TrackedFit]:
         """Each seed on each fold, for the loop to train. After Stop, the others are skipped."""
         assert isinstance(self.settings, StoppingSettings)
-        if self._is_new and any(fit.epochs_run for fit in self.refresh().fits):
+        if self._has_begun:
             raise LastlookError(f"“{self.name}” has been trained. Call `track` for a new run.")
+        self._has_begun = True
         reporter = Reporter(self._api, self.id) if self._is_new else None
         try:
             for fit in self.fits:

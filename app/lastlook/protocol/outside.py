@@ -33,12 +33,14 @@ def checked(schema: Schema, given: Array, ids: Array) -> Array:
     if given.shape not in shapes:
         raise LastlookError(f"The predictions have the shape {given.shape}, and should have {shapes[0]}.")
     values = given.reshape(len(ids), -1)
-    _refuse(~np.isfinite(values), ids, "There is no finite prediction for {}.")
-    if not classes:
-        return np.maximum(values[:, 0], 0) if schema.non_negative else values[:, 0]
-    _refuse((values < 0) | (values > 1), ids, "Probabilities lie outside 0 to 1 in {}. Are they logits?")
+    # A training loop comes here after each epoch, so sound probabilities pass at a glance.
+    if not (classes and values.min() >= 0 and values.max() <= 1):
+        _refuse(~np.isfinite(values), ids, "There is no finite prediction for {}.")
+        if not classes:
+            return np.maximum(values[:, 0], 0) if schema.non_negative else values[:, 0]
+        _refuse((values < 0) | (values > 1), ids, "Probabilities lie outside 0 to 1 in {}. Are they logits?")
     if values.shape[1] == 1:
-        return np.hstack([1 - values, values])
+        return np.concatenate([1 - values, values], axis=1)
     sums = values.sum(axis=1, keepdims=True)
     _refuse(np.abs(sums - 1) > SUM_TOLERANCE, ids, "The probabilities do not sum to one in {}.")
     return values / sums

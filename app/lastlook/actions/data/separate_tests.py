@@ -57,7 +57,7 @@ def design_beside(
     attached = _attach(
         files, dataset, frame, table, design.schema, Split(design.sets, design.units, design.strata)
     )
-    reason = f"that {test.name} has too, so that no model learns from a test row"
+    reason = f"with the features of a row of {test.name}, so that no model learns from a test row"
     found = [*findings.of_unused("overlap", [], copied, reason), *attached.findings, *design.findings]
     return replace(design, findings=found, **vars(attached.split)), attached.table_file
 
