@@ -9,7 +9,8 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import softmax
 
-from lastlook.protocol.intervals import difference, estimates, resampling_units
+from lastlook.protocol.comparison import verdict
+from lastlook.protocol.intervals import Heaviness, difference, estimates, heaviness, resampling_units
 from lastlook.protocol.metrics import MetricName, scores
 from lastlook.protocol.task import Array, Task
 
@@ -26,6 +27,8 @@ class Case:
     shares: tuple[float, ...] = (0.63, 0.37)
     confidence: float = 1.0
     tail: float | None = None
+    # The σ of a lognormal target.
+    lognormal: float | None = None
     groups: int = 0
     group_share: float = 0.3
     autocorrelation: float = 0.0
@@ -49,6 +52,8 @@ CASES = [
     Case("normal errors", "regression"),
     Case("heavy tails, t(5)", "regression", tail=5),
     Case("very heavy tails, t(3)", "regression", tail=3),
+    Case("lognormal, σ 1", "regression", lognormal=1.0),
+    Case("lognormal, σ 1.5", "regression", lognormal=1.5),
     Case("8 groups", "regression", groups=8),
     Case("40 groups", "regression", groups=40),
     Case("in time, 0.7", "regression", autocorrelation=0.7),
@@ -82,6 +87,12 @@ def draw(
 
     if case.task == "regression":
         signal, error = 2 * normal()[:, 0], normal()[:, 0]
+        if case.lognormal:
+            # Half of the logarithm's variance can be predicted, and the model gives the mean that follows.
+            spread = case.lognormal / math.sqrt(2)
+            mean = np.exp(spread * signal / 2 + spread**2 / 2)
+            rivals = [mean * np.exp(0.4 * spread * noise * normal()[:, 0]) for noise in noises]
+            return np.exp(spread * (signal / 2 + error)), mean, rivals, units
         if case.tail:
             error /= np.sqrt(rng.chisquare(case.tail, rows) / case.tail)
         return signal + error, signal, [signal + 0.4 * noise * normal()[:, 0] for noise in noises], units
@@ -110,15 +121,42 @@ def truths(case: Case, rows: int = POPULATION) -> dict[tuple[str, MetricName], f
 def coverage(
     case: Case, rows: int, repetitions: int, true: dict[tuple[str, MetricName], float]
 ) -> dict[tuple[str, MetricName], float]:
-    """The share of intervals that hold the truth, among test sets on which the metric is defined."""
+    """The share of intervals that hold the truth, among test sets on which the metric is defined.
+
+    Under "open" is the share of a score's intervals that lack an end.
+    """
     rng = np.random.default_rng([rows, CASES.index(case)])
     held, tried = Counter[tuple[str, MetricName]](), Counter[tuple[str, MetricName]]()
     for _ in range(repetitions):
         noises = rng.choice(SEED_NOISE, case.seeds).tolist() if case.seeds > 1 else [1.0]
         y, model, rivals, units = draw(case, rng, rows, noises)
-        for name, own in estimates(case.task, y, model, units).items():
-            for kind, found in ("score", own), ("difference", difference(name, y, [model], rivals, units)):
-                assert found and found.low is not None and found.high is not None
-                held[kind, name] += found.low <= true[kind, name] <= found.high
-                tried[kind, name] += 1
+        known = development_tails(case, rng, rows)
+        for name, own in estimates(case.task, y, model, units, known=known[0]).items():
+            paired = difference(name, y, [model], rivals, units, known=known)
+            for kind, found in ("score", own), ("difference", paired):
+                if found and (kind, name) in true:
+                    low = -math.inf if found.low is None else found.low
+                    high = math.inf if found.high is None else found.high
+                    held[kind, name] += low <= true[kind, name] <= high
+                    tried[kind, name] += 1
+            held["open", name] += None in (own.low, own.high)
+            tried["open", name] += 1
     return {key: held[key] / tried[key] for key in tried}
+
+
+def development_tails(case: Case, rng: np.random.Generator, rows: int) -> list[Heaviness]:
+    """What four times as many development rows show of the model's errors, and of its rival's."""
+    if case.task != "regression":
+        return [{}, {}]
+    y, model, [rival], _ = draw(case, rng, 4 * rows, [1.0])
+    return [heaviness(case.task, y, each) for each in (model, rival)]
+
+
+def false_verdicts(case: Case, rows: int, repetitions: int, name: MetricName) -> float:
+    """How often one of two equally good models is called ahead."""
+    rng, called = np.random.default_rng([rows, CASES.index(case), 1]), 0
+    for _ in range(repetitions):
+        y, _, (first, second), units = draw(case, rng, rows, [1.0, 1.0])
+        known = [development_tails(case, rng, rows)[1]] * 2
+        called += verdict(name, difference(name, y, [first], [second], units, known=known)) != "tie"
+    return called / repetitions

@@ -83,7 +83,8 @@ def test_a_search_outlives_its_workers_and_equals_a_local_one(idle, server, tmp_
     experiment = client.upload(table).create_experiment("On a cluster", "y", folds=1)
     split = experiment.split_rows()
     development, test = table["y"][split.train + split.validation], table["y"][split.test]
-    endless = {"patience": None, "max_epochs": 100_000}
+    # Every run here encodes the rows as the baseline does, so that one copy serves them all.
+    endless = {"patience": None, "max_epochs": 100_000, "scaling": "standard"}
     search = experiment.search(settings=endless, grid={"hidden": [[8], [4, 4]]}, seeds=2)
     networks = [client.run(id) for id in search.run_ids]
 
@@ -114,7 +115,7 @@ def test_a_search_outlives_its_workers_and_equals_a_local_one(idle, server, tmp_
         wait_for_epochs([networks[0].resume()])
         assert search.stop().wait().status == "stopped"
 
-        boosting = experiment.train("boosting", max_epochs=20).wait()
+        boosting = experiment.train("boosting", max_epochs=20, categories="one_hot").wait()
         assert experiment.unlock(boosting, confirm="On a cluster").status == "finished"
         assert tap.times_sent(development) == {2}
         assert tap.times_sent(test) == {0}

@@ -46,7 +46,9 @@ def bodies(run_id, search, guesses):
         "/api/experiments/{id}/searches": {"json": SEARCH},
         "/api/experiments/{id}/searches/preview": {"json": SEARCH},
         "/api/experiments/{id}/searches/recommended": {},
-        "/api/experiments/{id}/plan": {"json": {"run_id": run_id}},
+        "/api/experiments/{id}/plan": {"json": {"run_id": run_id, "subgroups": ["colour", "b"]}},
+        "/api/experiments/{id}/final/cancel": {},
+        "/api/experiments/{id}/variants": {"json": {"exclude": ["b"]}},
         "/api/experiments/{id}/final/predict": upload,
         "/api/runs/{id}": {"json": {"note": "Seen"}},
         "/api/runs/{id}/stop": {},
@@ -121,6 +123,8 @@ def everything_shown(server, table, fields, all_routes):
         request = {} if method == "GET" else bodies(run["id"], search, guesses)[path]
         if re.search("compar|experiments/.*/(curves|events)", path):
             request = {"params": {"runs": search["run_ids"]}}
+        elif re.search("errors|mistakes", path):
+            request = {"params": {"column": "a"}}
         with api.stream(method, url, **request) as response:
             if path.endswith("/events"):
                 curves = next(line for line in response.iter_lines() if "val_loss" in line)
@@ -155,6 +159,9 @@ def twin_servers(tmp_path_factory):
 def test_test_rows_change_nothing_before_the_unlock(twin_servers, tmp_path, seed, task, fields):
     # The recommended search is the slowest route, and one round of it will do.
     all_routes = [route for route in routes(tmp_path) if not (seed and route[1].endswith("/recommended"))]
+    if "test_dataset_id" in fields:
+        # A new experiment asks whether its test file's rows were seen before, which depends on them.
+        all_routes.remove(("POST", "/api/experiments/{id}/variants"))
     tables = twin_tables(seed, task)
     one, other = (
         everything_shown(*pair, fields, all_routes) for pair in zip(twin_servers, tables, strict=True)
@@ -171,7 +178,8 @@ def test_test_rows_change_nothing_before_the_unlock(twin_servers, tmp_path, seed
 
 def unlocked(api):
     """The result, or the refusal of test labels that are spelled otherwise."""
-    experiment = api.read(f"/experiments/{api.read('/experiments')[0]['id']}")
+    newest = next(each for each in api.read("/experiments") if "without" not in each["name"])
+    experiment = api.read(f"/experiments/{newest['id']}")
     plan = {"run_id": experiment["baseline_id"], "confirm": experiment["name"]}
     if api.post(f"/experiments/{experiment['id']}/final", json=plan).status_code == 409:
         return None

@@ -150,7 +150,7 @@ def test_a_cross_validated_regression_in_time_with_a_refit(api):
         "histogram gradient boosting (most rounds 9,",
         f"refitted on all 240 training and validation rows for {rounds} round",
         "ridge regression (alpha 1)",
-        "blocks of consecutive times",
+        "consecutive blocks were treated as",
     ):
         assert words in report.methods
     assert not re.search("stratified|class|positive|exported", report.methods)
@@ -168,9 +168,9 @@ def test_a_cross_validated_regression_in_time_with_a_refit(api):
             "each value of “ward” kept in one set",
             "latest",
         ),
-        ({"split": SplitSpec(method="ordered")}, "blocks of consecutive rows", "seed 42"),
+        ({"split": SplitSpec(method="ordered")}, "in file order", "seed 42"),
         ({"split": SplitSpec(method="column", column="set")}, "marked in the column “set”", "at random"),
-        ({"split": SplitSpec(method="scaffold")}, "treating scaffolds as independent", "repeated rows"),
+        ({"split": SplitSpec(method="scaffold")}, "scaffold kept in one set", "repeated rows"),
         ({"kinds": {"m": "smiles"}}, "40 RDKit descriptors", "one-hot"),
         ({"kinds": {"m": "smiles"}, "molecules": "morgan"}, "Morgan fingerprints", "imputation"),
         ({"rows": {"train": 170, "validation": 60, "test": 60, "unused": 10}}, "290 of the 300 rows", "180"),

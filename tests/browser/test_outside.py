@@ -88,4 +88,4 @@ def test_a_model_in_any_language_meets_a_test_file_and_a_later_cohort(page, expe
     arrive(page, "cohorts")
     choose_file(page, predictions("Test features as CSV"))
     expect(page.locator("#test-metrics")).to_be_visible()
-    expect(page.locator("#result")).to_contain_text("Later cohort: 300 rows")
+    expect(page.locator("#result")).to_contain_text("Later cohort: table.csv, 300 test rows")

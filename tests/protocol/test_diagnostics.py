@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
-from lastlook.protocol.diagnostics import diagnose, thin
+from lastlook.protocol.evaluation.diagnostics import diagnose, thin
 from lastlook.protocol.measures import decide
 from lastlook.protocol.metrics import score
 

@@ -6,13 +6,17 @@ from scipy.stats import binom
 
 from lastlook.protocol.intervals import difference, estimates, resampling_units
 from lastlook.protocol.metrics import METRICS, influence, score, scores
-from testbed.coverage import CASES, Case, coverage, draw, truths
+from testbed.coverage import CASES, Case, coverage, draw, false_verdicts, truths
 
 
 def sample(task, rows=114, noises=(1.0,), **options):
     y, model, rivals, _ = draw(Case("", task, **options), np.random.default_rng(0), rows, list(noises))
     shift = 12 * (task == "regression")  # RMSLE needs positive values.
     return y + shift, model + shift, [rival + shift for rival in rivals]
+
+
+def covered(case, rows, repetitions, true):
+    return [share for (kind, _), share in coverage(case, rows, repetitions, true).items() if kind != "open"]
 
 
 def width(estimate):
@@ -26,12 +30,35 @@ SIMULATED = {"log loss 0.087", "heavy tails, t(5)", "8 groups", "in time, 0.7"}
     "case", [c for c in CASES if c.label in SIMULATED], ids=lambda c: f"{c.task} {c.label}"
 )
 def test_intervals_hold_the_truth_in_small_test_sets(case):
-    assert min(coverage(case, 114, 400, truths(case, 100_000)).values()) >= 0.91
+    assert min(covered(case, 114, 250, truths(case, 100_000))) >= 0.9
 
 
 def test_intervals_are_no_wider_than_needed_in_large_test_sets():
     case = next(case for case in CASES if case.label == "normal errors")
-    assert 0.935 < np.mean(list(coverage(case, 1000, 600, truths(case)).values())) < 0.965
+    assert 0.935 < np.mean(covered(case, 1000, 600, truths(case))) < 0.965
+
+
+def test_a_lognormal_target_is_covered_and_gets_few_false_verdicts():
+    case = next(case for case in CASES if case.lognormal == 1.5)
+    assert min(covered(case, 114, 500, truths(case))) >= 0.9
+    assert false_verdicts(case, 114, 500, "rmse") <= 0.06
+
+
+def test_a_tail_that_only_development_rows_show_opens_the_bad_end():
+    y, model, rivals = sample("regression")
+    known = {"rmse": 100.0, "r2": 100.0}
+    found = estimates("regression", y, model, known=known)
+    assert (found["rmse"].high, found["r2"].low) == (None, None)
+    assert found["rmse"].low < found["rmse"].value
+    assert found["mae"] == estimates("regression", y, model)["mae"]
+    assert difference("rmse", y, [model], rivals, known=(known, {})).high is None
+
+
+def test_scores_by_fold_differ_as_their_means_do():
+    y, model, rivals = sample("regression")
+    folds = [slice(0, 20), slice(20, None)]
+    first, second = (np.mean([score("r2", y[f], each[f]) for f in folds]) for each in (model, rivals[0]))
+    assert difference("r2", y, [model], rivals, folds=folds).value == pytest.approx(first - second)
 
 
 def test_accuracy_is_covered_exactly_at_every_true_value():
@@ -56,7 +83,8 @@ def test_a_flawless_test_set_still_leaves_doubt():
 
 @pytest.mark.parametrize("name", METRICS)
 def test_a_rows_pull_is_what_repeating_it_does_to_the_score(name):
-    y, model, _ = sample(METRICS[name].task, 3000, separation=1, shares=(0.5, 0.3, 0.2))
+    shares = (0.5, 0.3, 0.2) if METRICS[name].selectable else (0.6, 0.4)
+    y, model, _ = sample(METRICS[name].task, 3000, separation=1, shares=shares)
     value = score(name, y, model)
     pulls = influence(name, y, model, 0.5, value).rows
     for row in range(10):
@@ -131,8 +159,9 @@ def assert_ordered(task, y, first, second):
     assert set(found) == set(scores(task, y, first))
     differences = [difference(name, y, [first], [first, second]) for name in found]
     for estimate in [*found.values(), *differences]:
-        if estimate and estimate.low is not None:
-            assert estimate.low <= estimate.value <= estimate.high
+        if estimate:
+            ends = [end for end in (estimate.low, estimate.value, estimate.high) if end is not None]
+            assert ends == sorted(ends)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -14,8 +14,19 @@ def test_class_metrics_match_scikit_learn_with_tied_probabilities(classes):
     y = rng.choice(classes, 300, p=rng.dirichlet([3] * classes))
     weights = rng.integers(1, 4, (300, classes)) + np.eye(classes)[y]
     p = weights / weights.sum(axis=1, keepdims=True)
+    called, one_hot = p.argmax(axis=1), np.eye(classes)[y]
+    of_two = classes == 2 and {
+        "sensitivity": reference.recall_score(y, called),
+        "specificity": reference.recall_score(y, called, pos_label=0),
+        "precision": reference.precision_score(y, called),
+        "f1": reference.f1_score(y, called),
+        "pr_auc": reference.average_precision_score(y, p[:, 1]),
+    }
     assert scores("classification", y, p) == pytest.approx(
         {
+            "brier": reference.brier_score_loss(y, p),
+            "pr_auc": reference.average_precision_score(one_hot, p),
+            **(of_two or {}),
             "log_loss": reference.log_loss(y, p),
             "accuracy": reference.accuracy_score(y, p.argmax(axis=1)),
             "balanced_accuracy": reference.balanced_accuracy_score(y, p.argmax(axis=1)),

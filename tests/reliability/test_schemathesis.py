@@ -24,6 +24,9 @@ def real_ids(api):
         ids["experiments"].append(experiment["id"])
         ids["searches"].append(search["id"])
     api.unlock(experiment, runs[0])
+    later = api.upload(make_table(task=experiment["task"]))
+    path = f"/experiments/{experiment['id']}/final/cohorts"
+    ids["cohorts"] = [api.submit(path, dataset_id=later["id"], accept_reuse=True)["id"]]
     # The likeliest draw is the first, and an opened experiment has more to show.
     return {kind: its[::-1] for kind, its in ids.items()}
 

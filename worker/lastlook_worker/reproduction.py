@@ -113,8 +113,8 @@ def _compare(
         test = Labelled.of(bundle.rows["test"], tested[bundle.rows["test"] - offset], design)
         prediction = predict(again.predictor, test.features)
         units = resampling_units(design.split.method, bundle.rows["test_units"])
-        found = estimates(design.task, test.y, prediction, units, card.threshold)
-        yield "Test rows", list(_test_checks(card.test, found))
+        found = estimates(design.task, test.y, prediction, units, card.threshold, card.heaviness)
+        yield "Test rows", list(_test_checks(card.test, found, card.heaviness is not None))
 
 
 def _blend_checks(bundle: Bundle, development: Labelled) -> Iterator[Check]:
@@ -184,10 +184,12 @@ def _fit_checks(
 
 
 def _test_checks(
-    recorded: Mapping[MetricName, Estimate], found: Mapping[MetricName, Estimate]
+    recorded: Mapping[MetricName, Estimate], found: Mapping[MetricName, Estimate], with_ends: bool
 ) -> Iterator[Check]:
     for name, estimate in recorded.items():
-        for part, words in (("value", ""), ("low", ", low end"), ("high", ", high end")):
+        for part, words in (("value", ""), ("low", ", low end"), ("high", ", high end"))[
+            : 3 if with_ends else 1
+        ]:
             label = f"test {METRICS[name].label}{words}"
             yield _number(label, getattr(estimate, part), getattr(found.get(name), part, None))
 

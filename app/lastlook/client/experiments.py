@@ -17,6 +17,7 @@ from lastlook.client.tracking import TrackedRun
 from lastlook.families.outside import LoopSettings
 from lastlook.families.registry import DEFAULT_FAMILY
 from lastlook.protocol.task import ACTIVE
+from lastlook.schemas.insight import Profile
 from lastlook.schemas.responses import (
     Attempt,
     BudgetView,
@@ -194,6 +195,14 @@ class Experiment(ExperimentView, Handle):
     def searches(self) -> list[Search]:
         return self._api.get(list[Search], f"{self._path}/searches")
 
+    def profile(self) -> Profile:
+        """Histograms of the training rows, and the strongest single predictors."""
+        return self._api.get(Profile, f"{self._path}/profile")
+
+    def without(self, *features: str) -> "Experiment":
+        """A new experiment like this one, on the same split, less these features."""
+        return self._api.post(Experiment, f"{self._path}/variants", {"exclude": features})
+
     def split_rows(self) -> SplitView:
         """The row numbers of each set and fold."""
         return self._api.get(SplitView, f"{self._path}/split")
@@ -220,6 +229,10 @@ class Experiment(ExperimentView, Handle):
         final = self._api.post(Final, f"{self._path}/final", body)._of(self)._completed(ready)
         self.refresh()
         return final
+
+    def cancel_unlock(self) -> None:
+        """Withdraw a plan while it is refitted, and the test rows are still unread."""
+        self._api.send("POST", f"{self._path}/final/cancel")
 
     def final(self) -> Final:
         """The final result. Raises NotFoundError while the test set is locked."""

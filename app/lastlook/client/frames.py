@@ -79,7 +79,9 @@ def read_predictions(csv: bytes, classes: Collection[str], counts_rows: bool = F
     own = [f"probability_{label}" for label in classes] or ["prediction"]
     types: dict[str, Any] = dict.fromkeys(own, pl.Float64)
     if counts_rows:
-        types |= dict.fromkeys((f"baseline_{name}" for name in own), pl.Float64) | {"row": pl.Int64}
+        types |= dict.fromkeys((f"baseline_{name}" for name in own), pl.Float64) | dict.fromkeys(
+            ("row", "fold"), pl.Int64
+        )
         types |= {} if classes else {"actual": pl.Float64}
     cells = pl.read_csv(csv, has_header=False, infer_schema=False)
     cells = cells.select(pl.all().str.replace(DEFUSED, "$1"))

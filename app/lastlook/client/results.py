@@ -34,12 +34,12 @@ class Scoring(FinalView, Handle):
         return self
 
     def scores(self) -> pl.DataFrame:
-        """Each test metric with its 95% interval, for the chosen run, the baseline and their difference."""
+        """Each test metric with its 95% interval, of both models, their difference and a constant guess."""
         sides = zip(("chosen", "baseline"), (result.metrics for result in self.results), strict=False)
         return pl.DataFrame(
             [
                 {"of": side, "metric": metric, **estimate.model_dump()}
-                for side, estimates in (*sides, ("difference", self.differences))
+                for side, estimates in (*sides, ("difference", self.differences), ("constant", self.floor))
                 for metric, estimate in estimates.items()
             ]
         )

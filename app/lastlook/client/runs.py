@@ -9,7 +9,10 @@ import polars as pl
 from lastlook.client.connection import Connection, Handle, wait_until
 from lastlook.client.frames import TableLike, read_predictions
 from lastlook.errors import LastlookError
+from lastlook.protocol.evaluation.effects import Effect
+from lastlook.protocol.evaluation.subgroups import Subgroup
 from lastlook.protocol.task import ACTIVE
+from lastlook.schemas.insight import WorstRow
 from lastlook.schemas.requests import SeedChoice
 from lastlook.schemas.responses import (
     CurveView,
@@ -101,7 +104,27 @@ class Run(RankedRun, Handle):
 
     def importance(self) -> pl.DataFrame:
         """Permutation importance on the validation rows."""
-        return pl.DataFrame(self._api.post(list[Importance], f"{self._path}/importance"))
+        return pl.DataFrame([each.model_dump(exclude={"effect"}) for each in self._importances()])
+
+    def effects(self) -> dict[str, Effect]:
+        """How the prediction follows each of the most important features."""
+        return {each.feature: each.effect for each in self._importances() if each.effect}
+
+    def _importances(self) -> list[Importance]:
+        return self._api.post(list[Importance], f"{self._path}/importance")
+
+    def worst_rows(self) -> list[WorstRow]:
+        """The validation rows with the largest losses, with their ids and values."""
+        return self._api.get(list[WorstRow], f"{self._path}/worst-rows")
+
+    def errors_by(self, column: str) -> list[Subgroup]:
+        """Validation scores by the column's commonest values or its quartiles."""
+        return self._api.get(list[Subgroup], f"{self._path}/errors", column=column)
+
+    def validation_predictions(self) -> pl.DataFrame:
+        """Each validation row's ids, target and prediction, averaged over seeds."""
+        csv = self._api.send("GET", f"{self._path}/predictions.csv")
+        return read_predictions(csv, self._experiment().classes, counts_rows=True)
 
     def predict(self, table: TableLike, seeds: SeedChoice | None = None) -> pl.DataFrame:
         """A row for each of the table's. Locked test rows get nulls, and the reason under `withheld`."""

@@ -67,6 +67,9 @@ def run(file: Path, url: str | None, home: Path, token: str | None, as_json: boo
 @click.option("--epochs", type=int, help="The refit's epochs.")
 @click.option("--seeds", type=click.Choice(["first", "all"]), help="The average of all seeds, or the first.")
 @click.option("--threshold", type=float, help="The decision threshold, with two classes.")
+@click.option(
+    "--subgroup", "subgroups", multiple=True, help="A column to score the test rows by. Repeatable."
+)
 @click.option("--confirm", help="The experiment's name. It is asked for if not given.")
 @url_option
 @home_option
@@ -92,7 +95,9 @@ def unlock(
         if run_id is None:
             run_id = experiment.suggested().id
         plan = experiment.plan(run_id, **given)
-        terminal.say(*plan.steps, plan.freshness.describe(), err=True)
+        terminal.say(
+            *plan.steps, *(check.message for check in plan.checks), plan.freshness.describe(), err=True
+        )
         if confirm is None:
             terminal.say(f"This cannot be undone. To unlock, type the name “{experiment.name}”:", err=True)
             confirm = sys.stdin.readline()
@@ -102,7 +107,7 @@ def unlock(
     if as_json:
         terminal.show_json(final)
     else:
-        terminal.show_final(final)
+        terminal.show_final(final, experiment.metric)
 
 
 COMMANDS = [run, unlock]

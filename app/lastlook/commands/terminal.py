@@ -18,6 +18,7 @@ from lastlook.client import Client, Experiment, Final, Run
 from lastlook.errors import LastlookError
 from lastlook.families.registry import FAMILIES
 from lastlook.protocol.formatting import show_estimate, show_number
+from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.responses import Standing
@@ -97,15 +98,24 @@ def show_ranking(experiment: Experiment, runs: Sequence[Run], standing: Standing
     )
 
 
-def show_final(final: Final) -> None:
+def show_final(final: Final, metric: str) -> None:
     if final.awaited:
         return say(final.headline, "Finish it from the script that holds the model, or on the result's page.")
+
+    def shown(estimates: dict[str, Estimate], name: str) -> str | None:
+        return show_estimate(estimates[name]) if name in estimates else None
+
     sides = [result.metrics for result in final.results] + ([final.differences] if final.differences else [])
     _show_table(
         ["Test metric", *("Chosen run", "Baseline", "Difference")[: len(sides)]],
-        [
-            [METRICS[name].label, *(show_estimate(side[name]) if name in side else None for side in sides)]
-            for name in sides[0]
-        ],
+        [[METRICS[name].label, *(shown(side, name) for side in sides)] for name in sides[0]],
     )
-    say(final.headline, *final.notes)
+    if final.subgroups:
+        _show_table(
+            ["Subgroup", "Rows", f"Test {METRICS[metric].label}"],
+            [
+                [f"{each.column}: {each.level}", each.rows, shown(each.metrics, metric)]
+                for each in final.subgroups
+            ],
+        )
+    say(f"Scored on {final.test_rows}.", final.headline, *final.notes)

@@ -63,6 +63,8 @@ class Card(Part):
     threshold: float = Field(ge=0, le=1)
     members: list[Part] = []
     test: dict[MetricName, Estimate] | None
+    # Of the errors on validation rows, which the test's intervals allow for. Format 1 had other intervals.
+    heaviness: dict[MetricName, float] | None = None
     versions: dict[str, str]
 
     @model_validator(mode="after")

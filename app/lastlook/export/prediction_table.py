@@ -29,3 +29,13 @@ def beside_identifiers(predictions: pl.DataFrame, upload: pl.DataFrame, schema: 
     taken = {*schema.features, schema.target, *predictions.columns}
     others = {column.name: labels(column) for column in upload if column.name not in taken}
     return pl.DataFrame(others | predictions.to_dict())
+
+
+def row_labels(numbers: Array, identifiers: pl.Series | None = None) -> list[str]:
+    """Such as "row 12, PassengerId 13"."""
+    ids = [None] * len(numbers) if identifiers is None else labels(identifiers).to_list()
+    name = "" if identifiers is None else identifiers.name
+    return [
+        f"row {row}" + f", {name} {id}"[:80] * (id is not None)
+        for row, id in zip(numbers.tolist(), ids, strict=True)
+    ]

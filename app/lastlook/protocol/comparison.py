@@ -3,6 +3,7 @@
 from statistics import NormalDist
 from typing import Literal, NamedTuple, TypeAlias
 
+from lastlook.protocol.formatting import show_estimate, show_number
 from lastlook.protocol.intervals import QUANTILE, Estimate, Z
 from lastlook.protocol.metrics import METRICS, MetricName
 
@@ -24,11 +25,41 @@ def stands(standing: Verdict) -> str:
 
 def verdict(name: MetricName, difference: Estimate | None) -> Verdict:
     """Where the first side of a difference stands. Only an interval clear of zero breaks a tie."""
-    if difference is None or difference.low is None or difference.high is None:
+    if difference is None:
         return "tie"
-    if difference.low <= 0 <= difference.high:
+    is_above = difference.low is not None and difference.low > 0
+    if not is_above and not (difference.high is not None and difference.high < 0):
         return "tie"
-    return "ahead" if (difference.low > 0) == METRICS[name].higher_is_better else "behind"
+    return "ahead" if is_above == METRICS[name].higher_is_better else "behind"
+
+
+def is_undecidable(name: MetricName, difference: Estimate | None) -> bool:
+    """Whether a tie comes of a missing end, and so says nothing."""
+    return verdict(name, difference) == "tie" and (
+        difference is None or None in (difference.low, difference.high)
+    )
+
+
+def against_constant(name: MetricName, model: str, difference: Estimate | None, floor: float | None) -> str:
+    """What is said first of a model that is not ahead of the constant guess, and otherwise nothing."""
+    if difference is None or floor is None or verdict(name, difference) == "ahead":
+        return ""
+    constant = f"a constant guess, which has {METRICS[name].label} {show_number(floor)}"
+    if difference.value == 0 or (difference.value > 0) != METRICS[name].higher_is_better:
+        return f"Nothing was learned: “{model}” does no better than {constant}. "
+    if is_undecidable(name, difference):
+        return ""
+    return f"Perhaps nothing was learned: “{model}” cannot be told apart from {constant}. "
+
+
+def against(name: MetricName, rival: str, difference: Estimate | None, measure: str = "") -> str:
+    """The rest of a sentence that begins with the model."""
+    if difference is None:
+        return f"cannot be compared with {rival}."
+    shown = f"the difference{measure} is {show_estimate(difference)}"
+    if is_undecidable(name, difference):
+        return f"gets no verdict against {rival}: {shown}, since too few rows or groups decide it."
+    return f"{stands(verdict(name, difference))} {rival}: {shown}."
 
 
 def lead_is_noise(name: MetricName, difference: Estimate, tries: int) -> bool:
@@ -37,10 +68,11 @@ def lead_is_noise(name: MetricName, difference: Estimate, tries: int) -> bool:
     The interval is stretched by Šidák's correction. Runs on the same rows resemble each other, which the
     correction ignores, so it errs towards calling a lead noise.
     """
-    if difference.low is None or difference.high is None or verdict(name, difference) != "ahead":
+    near = difference.low if METRICS[name].higher_is_better else difference.high
+    if near is None or verdict(name, difference) != "ahead":
         return True
     lead = abs(difference.value)
-    margin = lead - min(abs(difference.low), abs(difference.high))
+    margin = lead - abs(near)
     return lead <= margin * NormalDist().inv_cdf(QUANTILE ** (1 / max(tries, 1))) / Z
 
 
@@ -65,8 +97,7 @@ def advise(
     name: MetricName, pair: tuple[Contender, Contender], standing: Verdict, floor: float | None
 ) -> Advice:
     """The better score, unless the simpler model loses next to nothing. `floor` is a constant's score."""
-    metric = METRICS[name]
-    perfect = metric.most if metric.higher_is_better else metric.least
+    perfect = METRICS[name].perfect
     losses = [abs(each.score - perfect) for each in pair]
     learned = [floor is None or loss < abs(floor - perfect) for loss in losses]
     better = int(standing == "behind" or (standing == "tie" and losses[1] <= losses[0]))

@@ -1,12 +1,16 @@
 """Cross-validation on the development rows. Test rows are in no fold."""
 
+import math
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import Schema
-from lastlook.protocol.metrics import METRICS
+from lastlook.protocol.measures import constant_prediction
+from lastlook.protocol.metrics import METRICS, score
 from lastlook.protocol.splits import (
     TRAIN,
     VALIDATION,
@@ -44,6 +48,15 @@ def make_nested(
     # A stream of their own keeps the outer folds from being the folds that runs were chosen on.
     outer_folds = _cross_validate(schema, development(sets), units, strata, outer, repeats=1, stream=1)
     return [(held_out, _inner_folds(schema, rest, units, strata)) for rest, held_out in outer_folds]
+
+
+def constant_score(schema: Schema, folds: Iterable[Sequence[Array]]) -> float | None:
+    """A constant guess's mean score, given each fold's training targets and scored targets."""
+    classes, scale = len(schema.classes), schema.target_scale
+    mean = fmean(
+        score(schema.metric, y, constant_prediction(train, classes, len(y), scale)) for train, y in folds
+    )
+    return mean if math.isfinite(mean) else None
 
 
 def _inner_folds(schema: Schema, rows: Array, units: Array, strata: Array | None) -> list[Fold]:

@@ -28,11 +28,24 @@ def show_number(value: float, digits: int = 3) -> str:
     return f"{value:,.{decimals}f}".replace("-", "−")
 
 
+def show_interval(estimate: Estimate) -> str:
+    if estimate.low is None:
+        return (
+            "these rows allow no interval"
+            if estimate.high is None
+            else f"at most {show_number(estimate.high)}, with no lower end"
+        )
+    low = show_number(estimate.low)
+    return (
+        f"at least {low}, with no upper end"
+        if estimate.high is None
+        else f"{low} to {show_number(estimate.high)}"
+    )
+
+
 def show_estimate(estimate: Estimate) -> str:
-    if estimate.low is None or estimate.high is None:
-        return f"{show_number(estimate.value)} (too few independent rows for an interval)"
-    value, low, high = map(show_number, (estimate.value, estimate.low, estimate.high))
-    return f"{value} (95% interval {low} to {high})"
+    has_ends = estimate.low is not None or estimate.high is not None
+    return f"{show_number(estimate.value)} ({'95% interval ' * has_ends}{show_interval(estimate)})"
 
 
 def show_value(value: Any) -> str:

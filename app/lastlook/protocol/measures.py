@@ -70,3 +70,23 @@ def root_mean_square(values: Array) -> float:
     """Scales before it squares, so that 1e200 does not overflow nor 1e-200 vanish."""
     scale = float(np.abs(values).max()) or 1.0
     return scale * math.sqrt(np.square(values / scale).mean())
+
+
+def precision_steps(inside: Array, probability: Array) -> tuple[Array, Array, Array]:
+    """Each row's step, from the highest probability down; then each step's members, and its rows so far."""
+    _, step = np.unique(-probability, return_inverse=True)
+    return step, np.bincount(step, inside), np.bincount(step).cumsum()
+
+
+def average_precision(inside: Array, probability: Array) -> float:
+    _, members, called = precision_steps(inside, probability)
+    return float(members @ (members.cumsum() / called) / members.sum())
+
+
+def precision_influence(inside: Array, probability: Array) -> Array:
+    """A row counts with its own precision if it is a member, and moves that of every member below it."""
+    step, members, called = precision_steps(inside, probability)
+    precision = members.cumsum() / called
+    helps, hinders = (np.cumsum((members * each / called)[::-1])[::-1] for each in (1, precision))
+    own = precision - members @ precision / members.sum()
+    return (inside * (own + helps)[step] - hinders[step]) / members.sum()

@@ -9,10 +9,12 @@ import numpy as np
 
 from lastlook.protocol.fields import one_of
 from lastlook.protocol.measures import (
+    average_precision,
     decide,
     log_losses,
     mean,
     placements,
+    precision_influence,
     ranked_classes,
     roc_area,
     root_mean_square,
@@ -39,6 +41,8 @@ class Metric(ABC):
     higher_is_better = False
     least, most = 0.0, math.inf
     needs_two_classes = False
+    # Whether it can rank runs. One that a threshold can drive to perfection cannot.
+    selectable = True
     # Two models share most of a confident mistake, so just this part of it reaches their difference.
     unshared = 1.0
 
@@ -48,6 +52,14 @@ class Metric(ABC):
     @abstractmethod
     def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
         """`value` is the prediction's score, which must be defined."""
+
+    @property
+    def perfect(self) -> float:
+        return self.most if self.higher_is_better else self.least
+
+    def unbounded_losses(self, y: Array, prediction: Array) -> Array | None:
+        """Each row's loss, up to a factor, for a metric in which one row can outweigh all the others."""
+        return None
 
 
 class LogLoss(Metric):
@@ -61,6 +73,24 @@ class LogLoss(Metric):
     def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
         # A label given a chance of 1 in n is about the rarest that n rows can be expected to show.
         return Influence((log_losses(y, prediction) - value) / len(y), [math.log(len(y)) / len(y)])
+
+
+class Brier(Metric):
+    name, label, task = "brier", "Brier score", "classification"
+    help = "Mean squared error of the probabilities."
+    most, unshared = 2.0, 1 / 4
+
+    def _losses(self, y: Array, prediction: Array) -> Array:
+        errors = np.square(prediction - (y[:, None] == np.arange(prediction.shape[1]))).sum(axis=1) + (y < 0)
+        return errors / 2 if prediction.shape[1] == 2 else errors
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        return self._losses(y, prediction).mean()
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        return Influence(
+            (self._losses(y, prediction) - value) / len(y), [-value / len(y), (1 - value) / len(y)]
+        )
 
 
 class Accuracy(Metric):
@@ -80,8 +110,11 @@ class BalancedAccuracy(Metric):
     name, label, task = "balanced_accuracy", "balanced accuracy", "classification"
     help = "Accuracy with every class counting equally."
     higher_is_better, most = True, 1.0
+    needs_two_classes = True
 
     def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        if y.min() == y.max():
+            return math.nan
         rows = np.bincount(y + 1)
         right = np.bincount(y + 1, decide(prediction, threshold) == y)
         return (right[rows > 0] / rows[rows > 0]).mean()
@@ -115,7 +148,90 @@ class RocAuc(Metric):
         return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
 
 
-class Rmse(Metric):
+class PrAuc(RocAuc):
+    name, label = "pr_auc", "PR AUC"
+    help = "Average precision: how few false alarms it takes to find a class. Guessing scores its share."
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        areas = [average_precision(y == c, prediction[:, c]) for c in ranked_classes(y, prediction.shape[1])]
+        return sum(areas) / len(areas) if areas else math.nan
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        classes = ranked_classes(y, prediction.shape[1])
+        rows = sum((precision_influence(y == c, prediction[:, c]) for c in classes), np.zeros(len(y)))
+        # A row of the rarest class that is ranked last, or first.
+        weight = 1 / (np.bincount(y + 1)[1:][classes].min() * len(classes))
+        return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
+
+
+class Share(Metric):
+    """Of two classes at the threshold: hits among the rows that count, where a row may count in part."""
+
+    task = "classification"
+    higher_is_better, most = True, 1.0
+    selectable = False
+
+    @abstractmethod
+    def counts(self, positive: Array, called: Array) -> Array: ...
+
+    def _parts(self, y: Array, prediction: Array, threshold: float) -> tuple[Array, Array]:
+        called = decide(prediction, threshold)
+        return called == y, self.counts(y == 1, called == 1) * 1.0
+
+    def score(self, y: Array, prediction: Array, threshold: float) -> float:
+        if prediction.shape[1] != 2:
+            return math.nan
+        right, counts = self._parts(y, prediction, threshold)
+        return right @ counts / counts.sum()
+
+    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
+        right, counts = self._parts(y, prediction, threshold)
+        weights = counts / counts.sum()
+        return Influence(
+            (right - value) * weights, [-value * weights[counts > 0].min(), (1 - value) * weights.max()]
+        )
+
+
+class Sensitivity(Share):
+    name, label, help = (
+        "sensitivity",
+        "sensitivity",
+        "The share of positive rows that are found. Also recall.",
+    )
+
+    def counts(self, positive: Array, called: Array) -> Array:
+        return positive
+
+
+class Specificity(Share):
+    name, label, help = "specificity", "specificity", "The share of negative rows that raise no alarm."
+
+    def counts(self, positive: Array, called: Array) -> Array:
+        return ~positive
+
+
+class Precision(Share):
+    name, label, help = "precision", "precision", "The share of positive calls that are right."
+
+    def counts(self, positive: Array, called: Array) -> Array:
+        return called
+
+
+class F1(Share):
+    name, label, help = "f1", "F1", "The harmonic mean of sensitivity and precision."
+
+    def counts(self, positive: Array, called: Array) -> Array:
+        return positive / 2 + called / 2
+
+
+class SquaredError(Metric):
+    task = "regression"
+
+    def unbounded_losses(self, y: Array, prediction: Array) -> Array:
+        return np.square((y - prediction) / (root_mean_square(y - prediction) or 1))
+
+
+class Rmse(SquaredError):
     name, label, task = "rmse", "RMSE", "regression"
     help = "Root mean squared error, in the target's units."
 
@@ -138,6 +254,9 @@ class Rmsle(Rmse):
     def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
         return super().influence(np.log1p(y), np.log1p(prediction), threshold, value)
 
+    def unbounded_losses(self, y: Array, prediction: Array) -> Array:
+        return super().unbounded_losses(np.log1p(y), np.log1p(prediction))
+
 
 class Mae(Metric):
     name, label, task = "mae", "MAE", "regression"
@@ -149,8 +268,11 @@ class Mae(Metric):
     def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
         return Influence((np.abs(y - prediction) - value) / len(y))
 
+    def unbounded_losses(self, y: Array, prediction: Array) -> Array:
+        return np.abs(y - prediction)
 
-class R2(Metric):
+
+class R2(SquaredError):
     name, label, task = "r2", "R²", "regression"
     help = "The share of the target's variance explained."
     higher_is_better, least, most = True, -math.inf, 1.0
@@ -169,14 +291,18 @@ class R2(Metric):
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
-    for metric in (LogLoss(), Accuracy(), BalancedAccuracy(), RocAuc(), Rmse(), Mae(), R2(), Rmsle())
+    for metric in (
+        *(LogLoss(), Brier(), Accuracy(), BalancedAccuracy(), RocAuc(), PrAuc()),
+        *(Sensitivity(), Specificity(), Precision(), F1()),
+        *(Rmse(), Mae(), R2(), Rmsle()),
+    )
 }
 MetricName: TypeAlias = Annotated[str, one_of(METRICS.keys)]
 
 
 def metrics_of(task: Task) -> list[MetricName]:
-    """The first is the task's default."""
-    return [name for name, metric in METRICS.items() if metric.task == task]
+    """Those that can rank runs. The first is the task's default."""
+    return [name for name, metric in METRICS.items() if metric.task == task and metric.selectable]
 
 
 @np.errstate(all="ignore")
@@ -190,7 +316,9 @@ def score(name: MetricName, y: Array, prediction: Array, threshold: float = 0.5)
 
 def scores(task: Task, y: Array, prediction: Array, threshold: float = 0.5) -> dict[MetricName, float]:
     """Every metric of the task that is defined on these rows."""
-    values = {name: score(name, y, prediction, threshold) for name in metrics_of(task)}
+    values = {
+        name: score(name, y, prediction, threshold) for name, each in METRICS.items() if each.task == task
+    }
     return {name: value for name, value in values.items() if not math.isnan(value)}
 
 

@@ -1,11 +1,16 @@
 """What is frozen before the test rows open, and what comes of it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from lastlook.protocol.comparison import Verdict
-from lastlook.protocol.diagnostics import Diagnostics
+from lastlook.protocol.evaluation.calibration import CalibrationFit
+from lastlook.protocol.evaluation.description import SetTable
+from lastlook.protocol.evaluation.diagnostics import Diagnostics
+from lastlook.protocol.evaluation.subgroups import Subgroup
+from lastlook.protocol.experiment import Schema, SplitSpec
+from lastlook.protocol.formatting import counted
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
 
@@ -18,6 +23,8 @@ class Entrant(BaseModel):
     kept_epochs: list[int]
     refit_epochs: int | None
     outside: bool = False
+    # Of its errors on the validation rows.
+    heaviness: dict[MetricName, float] = {}
     weight: float = 1.0
     members: list["Entrant"] = []
 
@@ -33,17 +40,41 @@ class Entrant(BaseModel):
 
 
 class Plan(BaseModel):
-    """`baseline` is None when the baseline itself is the chosen run."""
+    """`baseline` is None when the baseline itself is the chosen run. `units` counts independent units."""
 
     chosen: Entrant
     baseline: Entrant | None
     refit: bool
     seeds: Literal["first", "all"]
     threshold: float
+    subgroups: list[str] = []
+    units: int | None = None
+
+    def columns(self, schema: Schema) -> list[str]:
+        """All that its evaluation reads."""
+        return list(dict.fromkeys([schema.target, *self.subgroups, *schema.features]))
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """Without what merely follows from the experiment."""
+        derived = {"heaviness"}
+        return self.model_dump(exclude={"units": True, "chosen": derived, "baseline": derived})
 
     @property
     def entrants(self) -> list[Entrant]:
         return [self.chosen, self.baseline] if self.baseline else [self.chosen]
+
+
+def show_test_rows(split: SplitSpec, rows: int, units: int | None) -> str:
+    """Such as "1,205 test rows from 9 groups by “subject#”"."""
+    text = counted(rows, "test row")
+    if units is None or units == rows:
+        return text
+    if split.in_order:
+        return f"{text} in {counted(units, 'consecutive block')}"
+    if split.method == "group":
+        return f"{text} from {counted(units, 'group')} by “{split.column}”"
+    return f"{text} from {counted(units, 'scaffold' if split.method == 'scaffold' else 'distinct case')}"
 
 
 class Reuse(BaseModel):
@@ -99,13 +130,21 @@ class ModelResult(BaseModel):
     model: str
     metrics: dict[MetricName, Estimate]
     diagnostics: Diagnostics
+    calibration: CalibrationFit | None = None
 
 
 class Result(BaseModel):
-    """The chosen run comes first. Differences are the chosen run's score less the baseline's."""
+    """The chosen run comes first. Differences are the chosen run's score less the baseline's.
+
+    `floor` has the constant guess's metrics, and `over_floor` the chosen run's score less that guess's.
+    """
 
     results: list[ModelResult]
     differences: dict[MetricName, Estimate]
     verdict: Verdict | None
     notes: list[str]
     versions: dict[str, str]
+    floor: dict[MetricName, Estimate] = {}
+    over_floor: Estimate | None = None
+    subgroups: list[Subgroup] = []
+    sets: SetTable | None = None

@@ -39,7 +39,7 @@ class Settings(Strict):
 
 def suits(value: object, task: Task) -> bool:
     """False for a setting's value that names a metric of the other task."""
-    return not (isinstance(value, str) and value in METRICS) or METRICS[value].task == task
+    return not (isinstance(value, str) and value in METRICS) or value in metrics_of(task)
 
 
 class StoppingSettings(Settings):

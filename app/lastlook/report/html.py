@@ -7,8 +7,7 @@ from itertools import pairwise
 from markupsafe import Markup
 
 from lastlook.families.registry import FAMILIES
-from lastlook.protocol.comparison import verdict
-from lastlook.protocol.diagnostics import Calibration, Residuals
+from lastlook.protocol.evaluation.diagnostics import Calibration, Residuals
 from lastlook.protocol.formatting import counted, show_number
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import ModelResult
@@ -35,7 +34,6 @@ def as_html(report: Report) -> bytes:
             metrics=METRICS,
             number=show_number,
             counted=counted,
-            verdict=verdict,
             history_chart=_history(report),
             charts={each.__name__: each for each in (losses, roc, calibration, fit, histogram)},
         )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from lastlook.actions.final.plans import how_blended, how_made
 from lastlook.families.registry import BASELINE_FAMILY, FAMILIES, encoding_of
-from lastlook.protocol.formatting import counted, joined, show_estimate, show_value
+from lastlook.protocol.formatting import counted, joined, show_estimate, show_number, show_value
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.plan import Entrant
 from lastlook.protocol.preprocessing.words import MAX_WORDS
@@ -30,12 +30,6 @@ PACKAGES = {
     "torch": "PyTorch",
     "scikit-learn": "scikit-learn",
     "rdkit": "RDKit",
-}
-TEST_UNITS = {
-    "group": "groups",
-    "scaffold": "scaffolds",
-    "time": "blocks of consecutive times",
-    "ordered": "blocks of consecutive rows",
 }
 
 
@@ -237,11 +231,11 @@ def _test(record: ReportData, final: FinalView) -> Iterator[str]:
         yield "This plan is frozen, and its test result is not available yet."
         return
     yield "This plan was frozen before the test rows were scored, which was done once."
-    if units := TEST_UNITS.get(experiment.split.method):
-        independent = f"treating {units} as independent"
-    else:
-        independent = "treating as one unit any repeated rows that the split kept together"
-    yield f"We used skew-corrected Student intervals on the rows' influence values, {independent}."
+    if final.units is not None and final.units < experiment.rows["test"]:
+        yield f"The {final.test_rows} were treated as {counted(final.units, 'independent unit')}."
+    yield "We used skew-corrected Student intervals on each independent unit's influence value."
+    if final.plan.subgroups:
+        yield f"The plan declared subgroups by {joined(f'“{name}”' for name in final.plan.subgroups)}."
     if estimate := final.results[0].metrics.get(experiment.metric):
         sentence = f"The test {METRICS[experiment.metric].label} was {show_estimate(estimate)}"
         if difference := final.differences.get(experiment.metric):
@@ -249,6 +243,13 @@ def _test(record: ReportData, final: FinalView) -> Iterator[str]:
                 f", and the paired difference from the comparison model was {show_estimate(difference)}"
             )
         yield f"{sentence}."
+    if floor := final.floor.get(experiment.metric):
+        yield f"A constant guess had {show_number(floor.value)}."
+    if (fit := final.results[0].calibration) and fit.slope and fit.intercept:
+        yield (
+            f"The calibration slope was {show_estimate(fit.slope)}, "
+            f"and the intercept {show_estimate(fit.intercept)}."
+        )
     for cohort in record.cohorts:
         if cohort.results and (estimate := cohort.results[0].metrics.get(experiment.metric)):
             used = "" if cohort.fresh else ", some of which had been used before"

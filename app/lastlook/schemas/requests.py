@@ -16,6 +16,7 @@ from lastlook.schemas.search import SearchSpace
 
 MAX_SEEDS = 100
 MAX_COMPARED = 100
+MAX_SUBGROUPS = 8
 LARGEST_ID = 10**11
 
 
@@ -49,6 +50,12 @@ class ExperimentRequest(ExperimentSpec):
         "Accept reuse",
         "Go on although its test rows were developed on, or another experiment's locked rows would be.",
         expert=True,
+    )
+
+
+class VariantRequest(Strict):
+    exclude: list[str] = setting(
+        ..., "Leave out", "Features that the new experiment does without.", min_length=1
     )
 
 
@@ -145,6 +152,12 @@ class PlanRequest(Strict):
     )
     threshold: Threshold | None = setting(
         None, "Decision threshold", "With two classes, for both models. By default, the run's own."
+    )
+    subgroups: list[str] = setting(
+        [],
+        "Subgroups",
+        "Columns by whose levels or quartiles the test rows are also scored.",
+        max_length=MAX_SUBGROUPS,
     )
 
 

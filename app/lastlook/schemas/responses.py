@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, computed_field
 
 from lastlook.families.registry import FAMILIES, AnySettings, FamilyName
 from lastlook.protocol.comparison import Verdict
-from lastlook.protocol.diagnostics import Diagnostics
+from lastlook.protocol.evaluation.diagnostics import Diagnostics
+from lastlook.protocol.evaluation.effects import Effect
 from lastlook.protocol.experiment import Finding, Schema, SplitSpec
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
@@ -283,7 +284,10 @@ class OuterFold(View):
 
 
 class NestedView(View):
-    """`score` is what the whole search is worth on unseen rows; `inner_score` is what it seemed worth."""
+    """`score` is what the whole search is worth on unseen rows; `inner_score` is what it seemed worth.
+
+    `baseline_score` and `floor` are the baseline's and a constant guess's, on the same outer folds.
+    """
 
     status: Status
     outer_folds: int
@@ -291,6 +295,8 @@ class NestedView(View):
     fits_done: int
     score: float | None
     inner_score: float | None
+    baseline_score: float | None
+    floor: float | None
     folds: list[OuterFold]
     message: str
 
@@ -309,7 +315,8 @@ class SearchView(View):
 class Versus(View):
     """One run against another on the same validation rows. The difference is the first less the second.
 
-    Unless `learned`, a constant guess beats both, and `suggested_id` is only the less bad.
+    Unless `learned`, a constant guess beats both, and `suggested_id` is only the less bad. `floor` is
+    that guess's score. A `caveat`, such as that nothing was learned, matters more than the verdict.
     """
 
     run_id: int
@@ -317,6 +324,8 @@ class Versus(View):
     metric: MetricName
     difference: Estimate | None
     verdict: Verdict
+    floor: float | None
+    caveat: str | None
     suggested_id: int
     learned: bool
     message: str
@@ -366,11 +375,12 @@ class RunDiagnostics(View):
 
 
 class Importance(View):
-    """How much worse the validation score gets when the feature is shuffled."""
+    """How much worse the validation score gets when the feature is shuffled. The top few have an `effect`."""
 
     feature: str
     mean: float
     spread: float
+    effect: Effect | None
 
 
 class Problem(View):

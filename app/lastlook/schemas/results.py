@@ -6,12 +6,22 @@ from typing import Literal
 from pydantic import Field
 
 from lastlook.protocol.comparison import Verdict
+from lastlook.protocol.evaluation.description import SetTable
+from lastlook.protocol.evaluation.subgroups import Subgroup
 from lastlook.protocol.experiment import Finding
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
 from lastlook.protocol.plan import Freshness, ModelResult, Plan
 from lastlook.protocol.task import Status
 from lastlook.schemas.responses import ExperimentName, LockView, View
+
+
+class Check(View):
+    """What the development rows and the split say of the test to come."""
+
+    kind: Literal["units", "events", "width", "difference", "constant"]
+    message: str
+    warning: bool
 
 
 class PlanView(View):
@@ -22,6 +32,7 @@ class PlanView(View):
 
     plan: Plan
     steps: list[str]
+    checks: list[Check]
     freshness: Freshness
     fresh: bool
     digest: str
@@ -32,6 +43,8 @@ class FinalView(View):
     """`results` is empty until `status` is finished; the chosen run comes first.
 
     It is `waiting` while the test rows are open, and the outside runs in `awaited` have not answered.
+    `units` counts the independent test units, and `floor` has the constant guess's metrics.
+    A `caveat`, such as that nothing was learned, matters more than the verdict.
     """
 
     status: Status | Literal["waiting"]
@@ -42,13 +55,21 @@ class FinalView(View):
     fresh: bool
     freshness: Freshness
     headline: str
+    caveat: str | None
     error: str | None
     refit_progress: float | None
+    can_cancel: bool
+    test_rows: str
+    units: int | None
     results: list[ModelResult] = Field([])
     differences: dict[MetricName, Estimate] = Field({})
     verdict: Verdict | None = None
     notes: list[str] = Field([])
     versions: dict[str, str] = Field({})
+    floor: dict[MetricName, Estimate] = Field({})
+    over_floor: Estimate | None = None
+    subgroups: list[Subgroup] = Field([])
+    sets: SetTable | None = None
 
 
 class CohortView(FinalView):

@@ -14,4 +14,4 @@ def read_test_rows(files: Files, experiment: Experiment, final: Final) -> tuple[
     if final.experiment_id != experiment.id or final.stage != "opened":
         raise PermissionError("The test rows are locked.")
     rows = load_split(files, experiment).test
-    return rows, read_rows(files, experiment, rows, [*experiment.schema.features, experiment.schema.target])
+    return rows, read_rows(files, experiment, rows, final.plan.columns(experiment.schema))

@@ -66,8 +66,15 @@ def load_fold(files: Files, name: str, number: int) -> FoldRows:
 
 
 def read_development_rows(
-    files: Files, experiment: Experiment, columns: Sequence[str]
+    files: Files, experiment: Experiment, columns: Sequence[str], among: Array | None = None
 ) -> tuple[Array, pl.DataFrame]:
-    """Training and validation rows, with their row numbers."""
+    """Training and validation rows, with their row numbers. `among` narrows them."""
     rows = load_split(files, experiment).development
+    rows = rows if among is None else np.intersect1d(rows, among)
     return rows, read_rows(files, experiment, rows, columns)
+
+
+def columns_of_test(files: Files, experiment: Experiment) -> list[str]:
+    """Those of the dataset's columns that its test rows have too."""
+    file = experiment.test_table_file or experiment.dataset.table_file
+    return pl.scan_parquet(files.path(file), glob=False).collect_schema().names()

@@ -26,9 +26,3 @@ def scan_columns(files: Files, table_file: str, columns: Sequence[str]) -> pl.La
     places = {name: place for place, name in enumerate(table.collect_schema())}
     # By position: polars would read a name such as "^a.*$" as a pattern.
     return table.select(pl.nth([places[name] for name in columns]))
-
-
-def test_columns(files: Files, experiment: Experiment) -> list[str]:
-    """Those of the dataset's columns that its test rows have too."""
-    file = experiment.test_table_file or experiment.dataset.table_file
-    return pl.scan_parquet(files.path(file), glob=False).collect_schema().names()

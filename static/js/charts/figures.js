@@ -7,7 +7,9 @@ const MOST_FEATURES = 20;
 const ROW_HEIGHT = 26;
 
 const main = () => colour("run-2");
-const dots = (x, y) => ({ x, y, mode: "markers", marker: { color: main(), size: 5, opacity: 0.55 }, hoverinfo: "x+y" });
+const dots = (x, y, labels) => ({
+  x, y, text: labels.map((label) => plain(label, 80)), mode: "markers", marker: { color: main(), size: 5, opacity: 0.55 }, hoverinfo: "x+y+text",
+});
 const dotColour = (id, isBaseline) => (isBaseline ? colour("ink") : runLine(id).color);
 const byRow = (names) => ({
   tickvals: names.map((_, row) => row), ticktext: names.map((name) => plain(name, innerWidth < 640 ? 16 : 48)),
@@ -47,13 +49,13 @@ export function thresholds({ threshold, chosen, ...series }) {
   return { data, layout: layout("Threshold", "", { xaxis: UNIT, yaxis: UNIT, shapes, showlegend: true, hovermode: "x unified" }) };
 }
 
-export function predicted({ actual, predicted }) {
+export function predicted({ actual, predicted, labels }) {
   const [low, high] = [Math.min(...actual), Math.max(...actual)];
-  return { data: [dots(actual, predicted)], layout: layout("Actual", "Predicted", { shapes: [guide(low, low, high, high)] }) };
+  return { data: [dots(actual, predicted, labels)], layout: layout("Actual", "Predicted", { shapes: [guide(low, low, high, high)] }) };
 }
 
-export const residuals = ({ predicted, residual }) => ({
-  data: [dots(predicted, residual)],
+export const residuals = ({ predicted, residual, labels }) => ({
+  data: [dots(predicted, residual, labels)],
   layout: layout("Predicted", "Residual", { shapes: [guide(0, 0, 1, 0, { xref: "paper" })] }),
 });
 
@@ -73,6 +75,31 @@ export function importance(features) {
   };
   const yaxis = byRow(top.map(({ feature }) => feature));
   return { data: [bars], layout: layout("Worsening when shuffled", "", { yaxis }), height: 60 + ROW_HEIGHT * top.length };
+}
+
+/** A small panel for each feature, all on one scale unless they show different classes. */
+export function effects(features) {
+  const shown = features.filter(({ effect }) => effect);
+  const columns = innerWidth < 640 ? 1 : 3;
+  const rows = Math.ceil(shown.length / columns) || 1;
+  const { xaxis, yaxis, ...shared } = layout("", "", { margin: { l: 56, r: 12, t: 28, b: 40 } });
+  const whole = { ...shared, grid: { rows, columns, pattern: "independent", xgap: 0.22, ygap: 0.42 }, annotations: [] };
+  const data = shown.map(({ feature, effect: { values, predictions, of_class, shape } }, place) => {
+    const [n, isLabel] = [place ? place + 1 : "", typeof values[0] === "string"];
+    const text = of_class === null ? "Prediction" : `P(${plain(of_class, 16)})`;
+    whole[`xaxis${n}`] = { ...xaxis, ...(isLabel && { type: "category" }) };
+    whole[`yaxis${n}`] = { ...yaxis, title: { text, standoff: 4 }, ...(place && of_class === shown[0].effect.of_class && { matches: "y" }) };
+    whole.annotations.push({
+      text: `<b>${plain(feature, 22)}</b> ${plain(shape, 36)}`, font: { color: colour("ink") }, showarrow: false,
+      xref: `x${n} domain`, yref: `y${n} domain`, x: 0, y: 1.04, xanchor: "left", yanchor: "bottom",
+    });
+    return {
+      x: isLabel ? values.map((value) => plain(value, 24)) : values, y: predictions, xaxis: `x${n}`, yaxis: `y${n}`, hoverinfo: "x+y",
+      mode: shape.startsWith("highest") ? "markers" : "lines+markers", line: { color: main() }, marker: { color: main(), size: 7 },
+    };
+  });
+  if (!shown.length) whole.annotations.push({ text: "No feature has an effect to draw.", showarrow: false, xref: "paper", yref: "paper" });
+  return { data, layout: whole, height: 30 + 220 * rows };
 }
 
 export function progress({ metric, baseline, baseline_id, attempts }) {

@@ -2,16 +2,24 @@
 
 import { on } from "../dom.js";
 import { currentView, show } from "../page.js";
-import { valueOf } from "./values.js";
+import { valueOf, valuesOf } from "./values.js";
 
 // data-param keeps a control's value in the address, from which the server renders the page.
 on("input", "[data-param]", (control) => {
   const address = currentView();
-  const value = control.dataset.param === "position" ? control.selectedIndex : valueOf(control);
-  if (value === undefined) address.searchParams.delete(control.name);
-  else address.searchParams.set(control.name, value);
+  const { param, type } = control.dataset;
+  const value = param === "position" ? control.selectedIndex : type === "member" ? valuesOf(control.form)[control.name] : valueOf(control);
+  address.searchParams.delete(control.name);
+  for (const each of [value ?? []].flat()) address.searchParams.append(control.name, each);
   address.searchParams.delete("offset");
   show(address);
+});
+
+// A link takes along the value on the screen, which the server may not have seen yet.
+on("click", "a[data-carries]", (link) => {
+  const [address, control] = [new URL(link.href), document.getElementById(link.dataset.carries)];
+  address.searchParams.set(control.name, control.value);
+  link.href = address;
 });
 
 on("click", "a[data-in-place]", (link, event) => {

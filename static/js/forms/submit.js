@@ -7,13 +7,18 @@ import { attempt } from "./problems.js";
 import { valuesOf } from "./values.js";
 
 async function submit(form) {
-  const { api, body = "{}", then, chart, done, refreshOn } = form.dataset;
-  const answer = await call(...api.split(" "), { ...JSON.parse(body), ...valuesOf(form) }).catch((error) => {
-    if (error.errors.some(({ field }) => field === refreshOn)) refresh();
+  const { api, body = "{}", then, chart, done, refreshOn, overtaken } = form.dataset;
+  let answer;
+  try {
+    answer = await call(...api.split(" "), { ...JSON.parse(body), ...valuesOf(form) });
+  } catch (error) {
+    const fields = error.errors.map(({ field }) => field);
+    if (overtaken && fields.includes("opened")) return go(overtaken);
+    if (fields.includes(refreshOn)) refresh();
     throw error;
-  });
+  }
   if (then) return go(then.replace("{id}", answer?.id));
-  if (chart) return document.getElementById(chart).setAttribute("values", JSON.stringify(answer));
+  if (chart) return document.querySelectorAll(chart).forEach((each) => each.setAttribute("values", JSON.stringify(answer)));
   if (done) form.querySelector(".outcome").textContent = done;
   refresh();
 }

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from lastlook.families.predictor import Model
+from lastlook.protocol.evaluation.effects import effect_of
 from lastlook.protocol.metrics import METRICS, MetricName, score
 from lastlook.protocol.task import Array
 from lastlook.store import errands
@@ -15,10 +17,12 @@ from lastlook.store.models import Fit
 from lastlook.store.predictors import load_predictor
 from lastlook.store.queue import Lease
 from lastlook.tables.design.features import feature_frame
+from lastlook.tables.design.roles import glance
 from lastlook_worker import engine, prediction
-from lastlook_worker.jobs.loading import load_experiment, load_prepared
+from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
 
 SHUFFLES = 5
+EFFECTS, EFFECT_ROWS = 6, 300
 # Each column is shuffled and the whole matrix predicted again, so wide tables get fewer rows.
 IMPORTANCE_CELLS = 50_000_000
 
@@ -43,7 +47,8 @@ def importance(lease: Lease) -> None:
     by_fold = defaultdict[int, list[Judged]](list)
     with lease.workspace.read() as session:
         experiment = load_experiment(session, lease.job.experiment_id)
-        for id, (model, share) in zip(shares, load_predictor(session, shares), strict=True):
+        predictor = load_predictor(session, shares)
+        for id, (model, share) in zip(shares, predictor, strict=True):
             fit = session.get_one(Fit, id)
             rows = load_prepared(lease.workspace.files, experiment, fit).rows
             by_fold[fit.fold].append(Judged(model, share, rows))
@@ -53,7 +58,18 @@ def importance(lease: Lease) -> None:
             harms[name] += its_harms
     table = pl.DataFrame({"feature": list(harms), "harms": list(harms.values())})
     summary = table.select("feature", mean=pl.col("harms").list.mean(), spread=pl.col("harms").list.std())
-    errands.answer(lease, summary.drop_nans().sort("mean", descending=True, maintain_order=True))
+    summary = summary.drop_nans().sort("mean", descending=True, maintain_order=True)
+
+    schema, features = experiment.schema, load_development(lease.workspace.files, experiment).features
+    sample = features[glance(np.arange(features.height), EFFECT_ROWS)]
+    important = [name for name in summary.filter(pl.col("mean") > 0)["feature"] if name not in schema.texts]
+    effects = {
+        name: effect.model_dump_json()
+        for name in important[:EFFECTS]
+        if (effect := effect_of(name, sample, schema.classes, partial(prediction.predict, predictor)))
+    }
+    shown = pl.Series("effect", [effects.get(name) for name in summary["feature"]], pl.String)
+    errands.answer(lease, summary.with_columns(shown))
 
 
 def _harms(judged: list[Judged], metric: MetricName, fits: int) -> Iterator[tuple[str, list[float]]]:

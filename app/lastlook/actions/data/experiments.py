@@ -1,9 +1,7 @@
 """Creating experiments, and reading what was fixed at their creation."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -24,17 +22,15 @@ from lastlook.actions.lookups import (
     shape_of,
 )
 from lastlook.actions.training import budgets, launching
-from lastlook.errors import ConflictError
+from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.candidates import Candidate
 from lastlook.families.registry import BASELINE_FAMILY
 from lastlook.protocol.experiment import ExperimentSpec, Schema
-from lastlook.protocol.folds import Fold
-from lastlook.protocol.formatting import numbered
-from lastlook.protocol.measures import constant_prediction
-from lastlook.protocol.metrics import score
+from lastlook.protocol.folds import Fold, constant_score
+from lastlook.protocol.formatting import listed, numbered
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.splits import TEST, TRAIN, UNUSED, VALIDATION
-from lastlook.schemas.requests import ExperimentRequest
+from lastlook.schemas.requests import ExperimentRequest, VariantRequest
 from lastlook.schemas.responses import ExperimentView, FoldView, SplitView
 from lastlook.store.identities import identities_of
 from lastlook.store.ledger import ledger_of
@@ -153,16 +149,8 @@ def _width(frame: pl.DataFrame, schema: Schema, fold: Fold) -> int:
 
 
 def _floor(frame: pl.DataFrame, schema: Schema, folds: list[Fold]) -> float | None:
-    y, classes = targets(frame, schema), len(schema.classes)
-    floor = fmean(
-        score(
-            schema.metric,
-            y[fold.validation],
-            constant_prediction(y[fold.train], classes, len(fold.validation), schema.target_scale),
-        )
-        for fold in folds
-    )
-    return floor if math.isfinite(floor) else None
+    y = targets(frame, schema)
+    return constant_score(schema, [(y[fold.train], y[fold.validation]) for fold in folds])
 
 
 def get(workspace: Workspace, experiment_id: int) -> ExperimentView:
@@ -212,3 +200,18 @@ def split(workspace: Workspace, experiment_id: int) -> SplitView:
         **{name: (np.flatnonzero(sets == SETS[name]) - offset).tolist() for name, offset in offsets.items()},
         folds=[FoldView(train=fold.train.tolist(), validation=fold.validation.tolist()) for fold in folds],
     )
+
+
+def create_variant(workspace: Workspace, experiment_id: int, request: VariantRequest) -> ExperimentView:
+    """The same experiment less some features. Its rows keep their sets."""
+    with workspace.read() as session:
+        original = find_experiment(session, experiment_id)
+    if unknown := [name for name in request.exclude if name not in original.schema.features]:
+        raise LastlookError(f"{listed(unknown)} is not a feature of “{original.name}”.", "exclude")
+    fields = as_request(workspace, experiment_id, without=request.exclude) | {
+        "name": f"{original.name[:100]} without {', '.join(request.exclude)[:80]}",
+        "dataset_id": original.dataset_id,
+        "test_dataset_id": original.test_dataset_id,
+        "accept_reuse": original.accept_reuse,
+    }
+    return create(workspace, ExperimentRequest(**fields), number_name=True)

@@ -17,7 +17,7 @@ from lastlook.store.files import sha256_of
 from lastlook.store.identities import identities_of
 from lastlook.store.ledger_entries import save_entry
 from lastlook.store.models import Dataset, Experiment, Final
-from lastlook.store.rows import Split, load_split, save_split
+from lastlook.store.rows import Split, columns_of_test, load_split, save_split
 from lastlook.store.workspace import Workspace, plain_storage_errors
 
 
@@ -106,9 +106,13 @@ def _open(
     session.flush()
     if not accept_reuse:
         consent.refuse_opening(session, workspace.files, cohort)
-    freshness = ledger.freshness(session, workspace.files, cohort)
+    freshness, files = ledger.freshness(session, workspace.files, cohort), workspace.files
+    subgroups = [name for name in frozen.plan.subgroups if name in columns_of_test(files, cohort)]
+    plan = frozen.plan.model_copy(
+        update={"subgroups": subgroups, "units": plans.count_test_units(files, cohort)}
+    )
     final = Final(
-        experiment_id=cohort.id, plan=frozen.plan, fit_ids=frozen.fit_ids, freshness=freshness, stage="opened"
+        experiment_id=cohort.id, plan=plan, fit_ids=frozen.fit_ids, freshness=freshness, stage="opened"
     )
     session.add(final)
     session.flush()

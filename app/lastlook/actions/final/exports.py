@@ -102,9 +102,13 @@ def _bundle(
     for number in {fit.fold for fit in fits}:
         fold = load_fold(files, run.folds_file, number)
         rows |= {f"{number}.train": fold.train, f"{number}.validation": fold.validation}
-    test = None
-    if final and (result := find_scored_final(session, experiment.id).result):
-        test, rows["test_units"] = result.results[0].metrics, split.units[rows["test"]].astype(np.int64)
+    test = heaviness = None
+    if final and (scored := find_scored_final(session, experiment.id)).result:
+        test, rows["test_units"] = (
+            scored.result.results[0].metrics,
+            split.units[rows["test"]].astype(np.int64),
+        )
+        heaviness = None if scored.plan.units is None else scored.plan.chosen.heaviness
     parts = [_part(list(its_fits), selection.shares) for _, its_fits in groupby(fits, lambda fit: fit.run_id)]
     members = parts if chosen.member_ids else []
     card = Card(
@@ -120,6 +124,7 @@ def _bundle(
         fits=[] if members else parts[0].fits,
         members=members,
         test=test,
+        heaviness=heaviness,
         versions=run.versions,
     )
     stored = read_artifacts(session, list(selection.shares), "checkpoint")

@@ -9,23 +9,28 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from lastlook.actions import consent
+from lastlook.actions.final.checks import checks
 from lastlook.actions.lookups import find_baseline, find_experiment, find_scored_run, fold_count
+from lastlook.actions.training import validation
 from lastlook.actions.training.runs import check_threshold
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.family import Family
-from lastlook.protocol.formatting import counted, joined
-from lastlook.protocol.plan import Entrant, Freshness, Plan
+from lastlook.protocol.formatting import counted, joined, listed
+from lastlook.protocol.intervals import count_units, heaviness, resampling_units
+from lastlook.protocol.plan import Entrant, Freshness, Plan, show_test_rows
 from lastlook.schemas.requests import PlanRequest, SeedChoice
 from lastlook.schemas.results import PlanView
 from lastlook.store import ledger
 from lastlook.store.columns import now
+from lastlook.store.files import Files
 from lastlook.store.models import Experiment, Run
+from lastlook.store.rows import columns_of_test, load_split
 from lastlook.store.workspace import Workspace
 
 REPEAT_HOLDS = timedelta(hours=1)
 
 
-def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> Plan:
+def draw_up(session: Session, files: Files, experiment: Experiment, request: PlanRequest) -> Plan:
     """The request with every default decided."""
     chosen = find_scored_run(session, request.run_id, experiment)
     baseline_id = (
@@ -43,12 +48,40 @@ def draw_up(session: Session, experiment: Experiment, request: PlanRequest) -> P
         )
     if request.threshold is not None:
         check_threshold(experiment)
+    if unknown := [name for name in request.subgroups if name not in columns_of_test(files, experiment)]:
+        raise LastlookError(f"The test rows have no column {listed(unknown)}.", "subgroups")
+    y = validation.truth(files, experiment).y
+
+    def entrant(run: Run, epochs: int | None) -> Entrant:
+        made = _entrant(run, request.seeds, refit, epochs)
+        made.heaviness = heaviness(
+            experiment.schema.task, y, validation.mean_prediction(session, run, made.seeds)
+        )
+        return made
+
     return Plan(
-        chosen=_entrant(chosen, request.seeds, refit, request.epochs),
-        baseline=None if baseline is chosen else _entrant(baseline, request.seeds, refit, None),
+        chosen=entrant(chosen, request.epochs),
+        baseline=None if baseline is chosen else entrant(baseline, None),
+        subgroups=list(dict.fromkeys(request.subgroups)),
+        units=count_test_units(files, experiment),
         refit=refit,
         seeds=request.seeds,
         threshold=request.threshold or chosen.threshold,
+    )
+
+
+def subgroup_columns(workspace: Workspace, experiment_id: int) -> list[str]:
+    with workspace.read() as session:
+        experiment = find_experiment(session, experiment_id)
+        return [
+            name for name in columns_of_test(workspace.files, experiment) if name != experiment.schema.target
+        ]
+
+
+def count_test_units(files: Files, experiment: Experiment) -> int:
+    split = load_split(files, experiment)
+    return count_units(
+        len(split.test), resampling_units(experiment.schema.split.method, split.units[split.test])
     )
 
 
@@ -87,12 +120,13 @@ def refuse_unrepeated(session: Session, plan: Plan) -> None:
 def preview(workspace: Workspace, experiment_id: int, request: PlanRequest) -> PlanView:
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
-        plan = draw_up(session, experiment, request)
+        plan = draw_up(session, workspace.files, experiment, request)
         consent.refuse_if_replaced(session, workspace.files, experiment)
         freshness = ledger.freshness(session, workspace.files, experiment)
         return PlanView(
             plan=plan,
             steps=steps(session, experiment, plan),
+            checks=list(checks(session, workspace.files, experiment, plan)),
             freshness=freshness,
             fresh=freshness.fresh,
             digest=digest(plan, freshness),
@@ -106,9 +140,10 @@ def steps(session: Session, experiment: Experiment, plan: Plan) -> list[str]:
         lines.append(f"Compare it with {_describe(session, experiment, plan.baseline)}.")
     if len(classes := experiment.schema.classes) == 2:
         lines.append(f"Call a row “{classes[1]}” when its probability is above {plan.threshold:g}.")
-    lines.append(
-        f"Open the {experiment.rows['test']:,} test rows once. No other model is ever scored on them."
-    )
+    if plan.subgroups:
+        lines.append(f"Also score the rows by {joined(f'“{name}”' for name in plan.subgroups)}.")
+    rows = show_test_rows(experiment.schema.split, experiment.rows["test"], plan.units)
+    lines.append(f"Open the {rows} once. No other model is ever scored on them.")
     if any(entrant.outside for entrant in plan.entrants):
         lines.append("Hand out their features, without the target, and score the first complete answer.")
     return lines

@@ -1,7 +1,7 @@
 """The unlock, and the one result that comes of it."""
 
 import polars as pl
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from lastlook.actions import consent
@@ -11,14 +11,15 @@ from lastlook.actions.training import launching
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
 from lastlook.export.prediction_table import in_user_terms, prediction_table
 from lastlook.families.candidates import Candidate
-from lastlook.protocol.comparison import stands
-from lastlook.protocol.formatting import joined, show_estimate
+from lastlook.protocol.comparison import against, against_constant
+from lastlook.protocol.formatting import joined, show_estimate, show_number
 from lastlook.protocol.metrics import METRICS
-from lastlook.protocol.plan import Entrant
+from lastlook.protocol.plan import Entrant, show_test_rows
+from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import UnlockRequest
 from lastlook.schemas.results import FinalView
 from lastlook.store import ledger, queue
-from lastlook.store.files import unpack
+from lastlook.store.files import Files, unpack
 from lastlook.store.models import Experiment, Final, FinalPredictions, Fit, Job, Run
 from lastlook.store.rows import NO_ROWS, FoldRows, load_split, save_folds
 from lastlook.store.workspace import Workspace
@@ -33,19 +34,42 @@ def unlock(workspace: Workspace, experiment_id: int, request: UnlockRequest) -> 
         if request.confirm.strip() != experiment.name:
             raise LastlookError(f"To unlock, type the experiment's name: {experiment.name}", "confirm")
         if final := find_final(session, experiment_id):
-            _repeat(session, experiment, final, request)
+            _repeat(session, workspace.files, experiment, final, request)
         else:
             _freeze(session, workspace, experiment, request)
     return get(workspace, experiment_id), final is None
 
 
-def _repeat(session: Session, experiment: Experiment, final: Final, request: UnlockRequest) -> None:
-    # The run's own threshold may have been moved since; a request that names none means the frozen one.
-    if request.run_id == final.plan.chosen.run_id:
-        plan = plans.draw_up(session, experiment, request)
-        if plan.model_copy(update={"threshold": request.threshold or final.plan.threshold}) == final.plan:
-            return retry(session, final)
-    raise ConflictError("The test set was already opened, for another plan. Its result stands for good.")
+def _repeat(
+    session: Session, files: Files, experiment: Experiment, final: Final, request: UnlockRequest
+) -> None:
+    is_same = (
+        request.run_id == final.plan.chosen.run_id
+        and request.digest in (None, plans.digest(final.plan, final.freshness))
+        and plans.draw_up(session, files, experiment, request).choices == final.plan.choices
+    )
+    if not is_same:
+        raise ConflictError(
+            "The test set was already opened, for another plan. Its result stands for good.", "opened"
+        )
+    retry(session, final)
+
+
+def cancel(workspace: Workspace, experiment_id: int) -> None:
+    """Withdraw a plan whose test rows are still unread."""
+    with workspace.write() as session:
+        final = find_final(session, find_experiment(session, experiment_id).id)
+        if final is None or final.stage != "preparing":
+            raise ConflictError(
+                "There is no plan to cancel." if final is None else "The test rows are open already."
+            )
+        final.stage, final.error = "withdrawn", "It was cancelled."
+        launches = select(Job.launch).filter_by(experiment_id=experiment_id, kind="final")
+        session.execute(delete(Job).where(Job.launch.in_(session.scalars(launches).all())))
+        refits = (
+            update(Run).filter_by(experiment_id=experiment_id, role="refit").where(Run.status.in_(ACTIVE))
+        )
+        session.execute(refits.values(status="stopped"))
 
 
 def retry(session: Session, final: Final) -> None:
@@ -55,7 +79,7 @@ def retry(session: Session, final: Final) -> None:
 
 
 def _freeze(session: Session, workspace: Workspace, experiment: Experiment, request: UnlockRequest) -> None:
-    plan = plans.draw_up(session, experiment, request)
+    plan = plans.draw_up(session, workspace.files, experiment, request)
     consent.refuse_if_replaced(session, workspace.files, experiment)
     freshness = ledger.freshness(session, workspace.files, experiment)
     if request.digest not in (None, plans.digest(plan, freshness)):
@@ -132,8 +156,12 @@ def view(session: Session, experiment: Experiment, final: Final) -> FinalView:
         fresh=final.freshness.fresh,
         freshness=final.freshness,
         headline=_headline(session, experiment, final),
+        caveat=_doubt(session, experiment, final).partition(":")[0] or None,
         error=final.error,
         refit_progress=progress,
+        can_cancel=final.stage == "preparing",
+        test_rows=show_test_rows(experiment.schema.split, experiment.rows["test"], final.plan.units),
+        units=final.plan.units,
     )
 
 
@@ -149,14 +177,24 @@ def _headline(session: Session, experiment: Experiment, final: Final) -> str:
     name = session.get_one(Run, final.plan.chosen.run_id).name
     if (estimate := result.results[0].metrics.get(metric)) is None:
         return f"{warning}“{name}” was scored, but its {METRICS[metric].label} is undefined on the test rows."
+    floor = result.floor[metric].value if metric in result.floor else None
+    doubt = _doubt(session, experiment, final)
     outside = ", trained outside Lastlook," * final.plan.chosen.outside
-    headline = f"{warning}“{name}”{outside} has test {METRICS[metric].label} {show_estimate(estimate)}."
-    if result.verdict:
-        standing = stands(result.verdict)
-        headline += (
-            f" It {standing} the baseline: the difference is {show_estimate(result.differences[metric])}."
-        )
-    return headline
+    headline = (
+        f"{warning}{doubt}“{name}”{outside} has test {METRICS[metric].label} {show_estimate(estimate)}."
+    )
+    if final.plan.baseline and metric in result.differences:
+        rival = session.get_one(Run, final.plan.baseline.run_id).name
+        headline += f" It {against(metric, f'“{rival}”', result.differences[metric])}"
+    return headline if doubt or floor is None else f"{headline} A constant guess has {show_number(floor)}."
+
+
+def _doubt(session: Session, experiment: Experiment, final: Final) -> str:
+    metric, result = experiment.schema.metric, final.result
+    if result is None or metric not in result.floor:
+        return ""
+    name = session.get_one(Run, final.plan.chosen.run_id).name
+    return against_constant(metric, name, result.over_floor, result.floor[metric].value)
 
 
 def find_scored_final(session: Session, experiment_id: int) -> Final:

@@ -13,8 +13,8 @@ from lastlook.store.files import Files, sha256_of
 from lastlook.store.ledger import ledger_of
 from lastlook.store.ledger_entries import overlap
 from lastlook.store.models import Dataset, Experiment
-from lastlook.store.rows import load_split
-from lastlook.store.table_file import read_rows, test_columns
+from lastlook.store.rows import columns_of_test, load_split
+from lastlook.store.table_file import read_rows
 from lastlook.store.workspace import Workspace
 from lastlook.tables.identity.equal_rows import locked_rows
 from lastlook.tables.identity.sketch import Sketches
@@ -53,7 +53,7 @@ def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: 
     for experiment, tested, offset in guarded:
         is_test = load_split(files, experiment).sets[offset:] == TEST
         is_locked = np.append(is_test, False)[linked(tested)]
-        if own.schema.features.keys() <= set(test_columns(files, experiment)):
+        if own.schema.features.keys() <= set(columns_of_test(files, experiment)):
             is_locked |= _equal_to_test_rows(files, experiment, upload.frame, list(own.schema.features))
         names.scatter(np.flatnonzero(is_locked), experiment.name)
     return names
@@ -63,6 +63,6 @@ def _equal_to_test_rows(
     files: Files, experiment: Experiment, upload: pl.DataFrame, features: list[str]
 ) -> Array:
     split, uploaded = load_split(files, experiment), set(upload.columns)
-    shared = [name for name in test_columns(files, experiment) if name in uploaded]
+    shared = [name for name in columns_of_test(files, experiment) if name in uploaded]
     locked = read_rows(files, experiment, split.test, shared)
     return locked_rows(upload, locked, read_rows(files, experiment, split.development, shared), features)

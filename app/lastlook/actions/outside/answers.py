@@ -38,7 +38,7 @@ def repeat(workspace: Workspace, run_id: int, content: BinaryIO) -> None:
         if (differ := differing_rows(registered[seed], np.concatenate(folds))).any():
             raise ConflictError(
                 f"This is not the model that was registered as “{run.name}”: its predictions differ in "
-                f"{some_rows(np.concatenate(truth.fold_rows)[differ])}. Nothing was opened. Bring that "
+                f"{some_rows(truth.rows[differ])}. Nothing was opened. Bring that "
                 "model with its seeds, or add this one as a new run."
             )
     with workspace.write() as session:

@@ -10,8 +10,16 @@ from sqlalchemy.orm import Session
 from lastlook.actions.lookups import find_baseline, find_experiment, find_run, find_scored_run
 from lastlook.actions.training import validation
 from lastlook.actions.training.ranking import best_first, visible_runs
-from lastlook.protocol.comparison import Contender, advise, lead_is_noise, stands, verdict
-from lastlook.protocol.formatting import show_estimate
+from lastlook.protocol.comparison import (
+    Contender,
+    advise,
+    against,
+    against_constant,
+    is_undecidable,
+    lead_is_noise,
+    verdict,
+)
+from lastlook.protocol.formatting import show_number
 from lastlook.protocol.intervals import Estimate, difference
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.task import ACTIVE
@@ -22,38 +30,43 @@ from lastlook.store.models import Run
 from lastlook.store.workspace import Workspace
 
 
-def _identity(session: Session, files: Files, run: Run, other: Run) -> Hashable:
+def _identity(session: Session, files: Files, run: Run, other: Run | None) -> Hashable:
     # A resumed run has other predictions, and then another score.
-    return run.folds_file, run.id, run.score, other.id, other.score
+    return run.folds_file, run.id, run.score, other and (other.id, other.score)
 
 
 @cached(LRUCache(4096), key=_identity, condition=Condition())
-def _difference(session: Session, files: Files, run: Run, other: Run) -> Estimate | None:
+def validation_difference(session: Session, files: Files, run: Run, other: Run | None) -> Estimate | None:
+    """Without another run, from the constant guess."""
     truth = validation.truth(files, run.experiment)
     first, second = (
-        [validation.predictions(session, each, seed) for seed in each.seeds] for each in (run, other)
+        [validation.predictions(session, each, seed) for seed in each.seeds] if each else [truth.constant]
+        for each in (run, other)
     )
     return difference(run.experiment.schema.metric, truth.y, first, second, truth.units, folds=truth.folds)
 
 
 def _versus(session: Session, files: Files, run: Run, other: Run) -> Versus:
-    metric = run.experiment.schema.metric
-    estimate = _difference(session, files, run, other)
+    metric, floor = run.experiment.schema.metric, run.experiment.floor
+    estimate = validation_difference(session, files, run, other)
     standing = verdict(metric, estimate)
+    advice = advise(metric, (_contender(run), _contender(other)), standing, floor)
+    doubt = against_constant(metric, run.name, validation_difference(session, files, run, None), floor)
     rival = "the baseline" if other.baseline else f"“{other.name}”"
-    message = f"“{run.name}” {stands(standing)} {rival}"
-    if estimate:
-        message += f": the difference in validation {METRICS[metric].label} is {show_estimate(estimate)}"
-    advice = advise(metric, (_contender(run), _contender(other)), standing, run.experiment.floor)
+    sentence = against(metric, rival, estimate, f" in validation {METRICS[metric].label}")
+    constant = "" if doubt or floor is None else f" A constant guess has {show_number(floor)}."
+    label = doubt.partition(":")[0] or ("No verdict" if is_undecidable(metric, estimate) else "")
     return Versus(
         run_id=run.id,
         other_id=other.id,
         metric=metric,
         difference=estimate,
         verdict=standing,
+        floor=floor,
+        caveat=label or None,
         suggested_id=(run, other)[advice.choice].id,
         learned=advice.learned,
-        message=f"{message}. {advice.reason}".strip(),
+        message=f"{doubt}{'It' if doubt else f'“{run.name}”'} {sentence}{constant} {advice.reason}".strip(),
     )
 
 
@@ -91,7 +104,7 @@ def standing(workspace: Workspace, experiment_id: int) -> Standing:
         scored = candidates.where(Run.score.is_not(None))
         unfinished = visible_runs(experiment_id).where(Run.status.in_(ACTIVE))
         tries, active = (
-            session.scalar(runs.with_only_columns(func.count())) or 0 for runs in (scored, unfinished)
+            session.scalar(runs.with_only_columns(func.count())) or 0 for runs in (candidates, unfinished)
         )
         best = scored.filter_by(archived=False).order_by(best_first(experiment), Run.id)
         top = session.scalars(best.limit(2)).all()
@@ -115,18 +128,21 @@ def standing(workspace: Workspace, experiment_id: int) -> Standing:
 
 
 def _is_safer(session: Session, files: Files, blend: Run, leader: Run, baseline: Run) -> bool:
-    """Over time, the winner of one period seldom wins the next. docs/quality.md has the measurements."""
+    """Over time, the winner of one period seldom wins the next."""
     schema = blend.experiment.schema
     if blend is leader or not schema.split.in_order:
         return False
     is_advised = _versus(session, files, blend, baseline).suggested_id == blend.id
-    return is_advised and verdict(schema.metric, _difference(session, files, blend, leader)) != "behind"
+    return (
+        is_advised
+        and verdict(schema.metric, validation_difference(session, files, blend, leader)) != "behind"
+    )
 
 
 def _caution(
     session: Session, files: Files, top: Sequence[Run], versus: Versus | None, tries: int
 ) -> str | None:
-    if len(top) < 2 or versus is None or versus.difference is None:
+    if tries < 2 or versus is None or versus.difference is None:
         return None
     if versus.run_id != top[0].id:
         return (
@@ -139,6 +155,6 @@ def _caution(
     leads = (versus.difference.value > 0) == METRICS[schema.metric].higher_is_better
     if leads and lead_is_noise(schema.metric, versus.difference, tries):
         return f"{setting} can lead the baseline by this much through luck: the lead is within the noise."
-    if verdict(schema.metric, _difference(session, files, top[0], top[1])) == "tie":
+    if top[1:] and verdict(schema.metric, validation_difference(session, files, top[0], top[1])) == "tie":
         return f"{setting} leads the next, “{top[1].name}”, only within the noise. Either would do."
     return None

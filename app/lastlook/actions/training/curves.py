@@ -9,7 +9,7 @@ import polars as pl
 
 from lastlook.actions.lookups import find_run
 from lastlook.errors import LastlookError
-from lastlook.protocol.diagnostics import thin
+from lastlook.protocol.evaluation.diagnostics import thin
 from lastlook.schemas.responses import CurveView
 from lastlook.store.progress import SERIES, LossCurve, read_curves
 from lastlook.store.workspace import Workspace

@@ -14,6 +14,7 @@ from lastlook.families.registry import FAMILIES, family_of
 from lastlook.schemas.requests import SearchRequest
 from lastlook.schemas.responses import SearchPreview, SearchView
 from lastlook.schemas.search import describe, differing
+from lastlook.store.files import Files
 from lastlook.store.models import Run, Search
 from lastlook.store.progress import overall_status
 from lastlook.store.workspace import Workspace
@@ -81,14 +82,14 @@ def _add(session: Session, experiment_id: int, name: str) -> Search:
 
 def get(workspace: Workspace, search_id: int) -> SearchView:
     with workspace.read() as session:
-        return _view(session, find_search(session, search_id))
+        return _view(session, workspace.files, find_search(session, search_id))
 
 
 def list_all(workspace: Workspace, experiment_id: int) -> list[SearchView]:
     with workspace.read() as session:
         find_experiment(session, experiment_id)
         searches = session.scalars(select(Search).filter_by(experiment_id=experiment_id).order_by(Search.id))
-        return [_view(session, search) for search in searches.all()]
+        return [_view(session, workspace.files, search) for search in searches.all()]
 
 
 def stop(workspace: Workspace, search_id: int) -> SearchView:
@@ -98,7 +99,7 @@ def stop(workspace: Workspace, search_id: int) -> SearchView:
     return get(workspace, search_id)
 
 
-def _view(session: Session, search: Search) -> SearchView:
+def _view(session: Session, files: Files, search: Search) -> SearchView:
     query = select(Run.id, Run.status, Run.fit_count).filter_by(search_id=search.id, role="candidate")
     members = session.execute(query.order_by(Run.id)).all()
     run_ids = [run.id for run in members]
@@ -110,5 +111,5 @@ def _view(session: Session, search: Search) -> SearchView:
         status=overall_status([run.status for run in members]),
         run_ids=run_ids,
         fits=sum(run.fit_count for run in members),
-        nested=nested.view(session, search),
+        nested=nested.view(session, files, search),
     )

@@ -1,17 +1,22 @@
 """A run's predictions for the validation rows, and what can be read from them."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from threading import Condition
 
 import numpy as np
+import polars as pl
 from cachetools import LRUCache, cached
 from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import find_scored_run, fold_count
 from lastlook.errors import LastlookError
-from lastlook.protocol.diagnostics import diagnose
+from lastlook.export.prediction_table import row_labels
+from lastlook.protocol.evaluation.diagnostics import diagnose
 from lastlook.protocol.intervals import resampling_units
+from lastlook.protocol.measures import constant_prediction
 from lastlook.protocol.metrics import scores
 from lastlook.protocol.preprocessing.target import fit_scaling
 from lastlook.protocol.task import Array, Weights
@@ -35,6 +40,12 @@ class Truth:
     fold_rows: list[Array]
     # For regression, how each fold's training rows standardise the target.
     scalings: list[Weights]
+    # Each fold's constant guess, from its own training rows.
+    constant: Array
+
+    @property
+    def rows(self) -> Array:
+        return np.concatenate(self.fold_rows)
 
 
 @cached(LRUCache(16), key=lambda files, experiment: experiment.folds_file, condition=Condition())
@@ -46,14 +57,17 @@ def truth(files: Files, experiment: Experiment) -> Truth:
     units = resampling_units(schema.split.method, load_split(files, experiment).units[rows])
     ends = pairwise(accumulate((len(fold.validation) for fold in folds), initial=0))
     y = targets(frame, schema)
-    scalings = [
-        fit_scaling(y[np.searchsorted(numbers, fold.train)], schema.target_scale, schema.non_negative)
-        if schema.task == "regression"
-        else {}
-        for fold in folds
+    learned = [y[np.searchsorted(numbers, fold.train)] for fold in folds]
+    classes, scale = len(schema.classes), schema.target_scale
+    scalings = [{} if classes else fit_scaling(each, scale, schema.non_negative) for each in learned]
+    guesses = [
+        constant_prediction(each, classes, len(fold.validation), scale)
+        for each, fold in zip(learned, folds, strict=True)
     ]
     slices, fold_rows = [slice(*end) for end in ends], [fold.validation for fold in folds]
-    return Truth(y[np.searchsorted(numbers, rows)], units, slices, fold_rows, scalings)
+    return Truth(
+        y[np.searchsorted(numbers, rows)], units, slices, fold_rows, scalings, np.concatenate(guesses)
+    )
 
 
 def predictions(session: Session, run: Run, seed: int) -> Array:
@@ -65,6 +79,26 @@ def predictions(session: Session, run: Run, seed: int) -> Array:
     return np.concatenate([unpack(stored[id])["prediction"] for id in fit_ids])
 
 
+def mean_prediction(session: Session, run: Run, seeds: Sequence[int]) -> Array:
+    return np.mean([predictions(session, run, seed) for seed in seeds], axis=0)
+
+
+def identifier_columns(experiment: Experiment) -> list[str]:
+    """The columns that were left out because they name rows."""
+    return [
+        name
+        for finding in experiment.findings
+        if finding.kind in ("identifier", "text")
+        for name in finding.columns
+    ]
+
+
+def validation_columns(files: Files, experiment: Experiment, columns: Sequence[str]) -> pl.DataFrame:
+    """In the order of `truth`."""
+    numbers, frame = read_development_rows(files, experiment, list(dict.fromkeys(columns)))
+    return frame[np.searchsorted(numbers, truth(files, experiment).rows)]
+
+
 def diagnostics(
     workspace: Workspace, run_id: int, seed: int | None, threshold: float | None
 ) -> RunDiagnostics:
@@ -73,13 +107,23 @@ def diagnostics(
         seed = run.seeds[0] if seed is None else seed
         if seed not in run.seeds:
             raise LastlookError(f"This run's seeds are {', '.join(map(str, run.seeds))}. Choose one.", "seed")
-        schema, y = run.experiment.schema, truth(workspace.files, run.experiment).y
+        experiment, known = run.experiment, truth(workspace.files, run.experiment)
+        schema, y = experiment.schema, known.y
         prediction, threshold = predictions(session, run, seed), threshold or run.threshold
+        found = diagnose(schema.task, y, prediction, len(schema.classes), threshold)
+        if residuals := found.residuals:
+            names = identifier_columns(experiment)[:1]
+            ids = (
+                validation_columns(workspace.files, experiment, names)[residuals.positions, 0]
+                if names
+                else None
+            )
+            residuals.labels = row_labels(known.rows[residuals.positions], ids)
     return RunDiagnostics(
         seed=seed,
         threshold=threshold,
         metrics=scores(schema.task, y, prediction, threshold),
-        diagnostics=diagnose(schema.task, y, prediction, len(schema.classes), threshold),
+        diagnostics=found,
     )
 
 
@@ -92,4 +136,7 @@ def importance(workspace: Workspace, run_id: int) -> list[Importance]:
             for fit in part.fits_of("first")[: run.experiment.schema.folds]
         }
     table = errands.ask(workspace, "importance", run.experiment_id, shares)
-    return [Importance(**row) for row in table.iter_rows(named=True)]
+    return [
+        Importance(**row | {"effect": row["effect"] and json.loads(row["effect"])})
+        for row in table.iter_rows(named=True)
+    ]

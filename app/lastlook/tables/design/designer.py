@@ -20,7 +20,7 @@ from lastlook.protocol.experiment import (
 )
 from lastlook.protocol.folds import Fold, make_folds
 from lastlook.protocol.formatting import counted, listed
-from lastlook.protocol.metrics import MetricName, metrics_of
+from lastlook.protocol.metrics import METRICS, MetricName, metrics_of
 from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, development
 from lastlook.protocol.task import Array, Kind, Task
 from lastlook.tables import chem
@@ -283,7 +283,12 @@ def _check_repeats(spec: ExperimentSpec, split: SplitSpec) -> None:
 def _metric(wanted: MetricName | None, task: Task) -> MetricName:
     suitable = metrics_of(task)
     if wanted is not None and wanted not in suitable:
-        raise LastlookError(f"'{wanted}' does not measure {task}. Choose from {listed(suitable)}.", "metric")
+        cause = (
+            f"does not measure {task}"
+            if METRICS[wanted].task != task
+            else "hangs on a threshold, so it cannot rank runs"
+        )
+        raise LastlookError(f"'{wanted}' {cause}. Choose from {listed(suitable)}.", "metric")
     return wanted or suitable[0]
 
 

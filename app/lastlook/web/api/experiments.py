@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter
 
-from lastlook.actions.data import deletion, experiments, locks
+from lastlook.actions.data import deletion, experiments, locks, profiles
 from lastlook.actions.training import budgets, comparison, ranking, runs
 from lastlook.families.registry import FamilyName
-from lastlook.schemas.requests import BudgetRaise, ExperimentRequest, Id
+from lastlook.schemas.insight import Profile
+from lastlook.schemas.requests import BudgetRaise, ExperimentRequest, Id, VariantRequest
 from lastlook.schemas.responses import (
     Attempt,
     BudgetView,
@@ -85,3 +86,15 @@ def get_budgets(workspace: Space, id: Id) -> list[BudgetView]:
 def raise_budget(workspace: Space, id: Id, request: BudgetRaise) -> list[BudgetView]:
     """Raise a family's budget, on the record."""
     return budgets.raise_budget(workspace, id, request)
+
+
+@router.get("/{id}/profile")
+def get_profile(workspace: Space, id: Id) -> Profile:
+    """Histograms of the training rows, and the columns that best predict the target alone."""
+    return profiles.of(workspace.files, profiles.find(workspace, id))
+
+
+@router.post("/{id}/variants", status_code=201)
+def create_variant(workspace: Space, id: Id, request: VariantRequest) -> ExperimentView:
+    """A new experiment like this one, on the same split, without some features."""
+    return experiments.create_variant(workspace, id, request)

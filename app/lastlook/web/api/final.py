@@ -26,6 +26,12 @@ def unlock(workspace: Space, id: Id, request: UnlockRequest, response: Response)
     return view
 
 
+@router.post("/experiments/{id}/final/cancel", status_code=204)
+def cancel_unlock(workspace: Space, id: Id) -> None:
+    """Withdraw the plan while its models are refitted, and the test rows are still unread."""
+    unlocking.cancel(workspace, id)
+
+
 @router.get("/experiments/{id}/final")
 def get_final(workspace: Space, id: Id) -> FinalView:
     """The final result, or 404 while the test set is locked."""

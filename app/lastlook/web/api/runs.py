@@ -6,7 +6,9 @@ from fastapi import APIRouter, Query, Response, UploadFile
 
 from lastlook.actions import changes
 from lastlook.actions.final import predictions
-from lastlook.actions.training import blends, curves, ranking, runs, validation
+from lastlook.actions.training import blends, curves, mistakes, ranking, runs, validation
+from lastlook.protocol.evaluation.subgroups import Subgroup
+from lastlook.schemas.insight import WorstRow
 from lastlook.schemas.requests import (
     BlendRequest,
     Id,
@@ -98,9 +100,28 @@ def get_diagnostics(
     return validation.diagnostics(workspace, id, seed, threshold)
 
 
+@router.get("/runs/{id}/worst-rows")
+def get_worst_rows(workspace: Space, id: Id) -> list[WorstRow]:
+    """The validation rows with the largest losses, with their ids and values."""
+    return mistakes.worst_rows(workspace, mistakes.validated(workspace, id))
+
+
+@router.get("/runs/{id}/errors")
+def get_errors_by_column(workspace: Space, id: Id, column: str) -> list[Subgroup]:
+    """Validation scores by the levels or quartiles of any column."""
+    return mistakes.by_column(workspace, mistakes.validated(workspace, id), column)
+
+
+@router.get("/runs/{id}/predictions.csv", response_class=Csv)
+def download_validation_predictions(workspace: Space, id: Id) -> Csv:
+    """Each validation row's ids, target and prediction, averaged over seeds."""
+    content = mistakes.predictions_csv(workspace, mistakes.validated(workspace, id))
+    return Csv(content, f"run-{id}-validation-predictions.csv")
+
+
 @router.post("/runs/{id}/importance")
 def measure_importance(workspace: Space, id: Id) -> list[Importance]:
-    """Permutation importance on validation rows."""
+    """Permutation importance on validation rows, and the effects of the most important features."""
     return validation.importance(workspace, id)
 
 

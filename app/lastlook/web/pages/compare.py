@@ -20,10 +20,13 @@ router = APIRouter()
 
 
 @router.get("/experiments/{id}/compare")
-def compare_page(request: Request, workspace: Space, id: Id, runs: RunIds) -> Response:
+def compare_page(
+    request: Request, workspace: Space, id: Id, runs: RunIds, baseline_id: Id | None = None
+) -> Response:
     with workspace.snapshot() as now:
-        experiment, compared = experiments.get(now, id), comparison.compare(now, id, runs)
-    if len({*runs, compared.baseline.id}) > MAX_COMPARED:
+        experiment, compared = experiments.get(now, id), comparison.compare(now, id, runs, baseline_id)
+        own_baseline = comparison.compare(now, id, []).baseline
+    if len({*runs, own_baseline.id}) > MAX_COMPARED:
         raise LastlookError(
             f"The baseline and {MAX_COMPARED - 1} runs can be compared at once. Select fewer."
         )
@@ -33,6 +36,10 @@ def compare_page(request: Request, workspace: Space, id: Id, runs: RunIds) -> Re
         "compare.html",
         experiment=experiment,
         compared=compared,
+        rivals={
+            run.id: run for run in (own_baseline, compared.baseline, *compared.runs) if run.score is not None
+        },
+        own_baseline=own_baseline,
         versus={each.run_id: each for each in compared.versus},
         titles={name: field.title for family in families for name, field in fields_of(family).items()},
         seed_scores=[_seed_scores(run) for run in compared.runs if run.score is not None],

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from lastlook.actions.data import experiments
+from lastlook.actions.data import experiments, profiles
 from lastlook.actions.training import budgets, comparison, ranking, runs, searches
 from lastlook.families.registry import DEFAULT_FAMILY
 from lastlook.schemas.requests import BudgetRaise, Id, RunQuery
@@ -38,6 +38,8 @@ def experiment_page(
                 now, experiment, "skewed_target", "on a log scale", target_scale="log", metric=None
             ),
         }
+        stored = profiles.find(now, id)
+    context["profile"] = profiles.of(workspace.files, stored)
     return render(request, "experiment.html", budget_fields=fields_of(BudgetRaise), labels=LABELS, **context)
 
 

@@ -26,15 +26,21 @@ router = APIRouter()
 
 
 @router.get("/experiments/{id}/final")
-def final_page(request: Request, workspace: Space, id: Id, run_id: Id | None = None) -> Response:
+def final_page(
+    request: Request, workspace: Space, id: Id, run_id: Id | None = None, late: bool = False
+) -> Response:
     """The other parameters are a plan's, so that the plan shown always follows the form."""
     with workspace.snapshot() as now:
         context: dict[str, Any] = {"experiment": experiments.get(now, id)}
         try:
-            context |= _result(now, id, unlocking.get(now, id))
+            context |= _result(now, id, unlocking.get(now, id)) | {"late": late}
         except NotFoundError:
             context |= _choices(now, id, run_id)
-            context |= _preview(now, id, dict(request.query_params) | {"run_id": context["chosen"].id})
+            given: dict[str, Any] = {
+                name: value for name, value in request.query_params.items() if name != "late"
+            }
+            given |= {"run_id": context["chosen"].id, "subgroups": request.query_params.getlist("subgroups")}
+            context |= _preview(now, id, given)
     return render(request, "result.html" if "final" in context else "unlock.html", **context)
 
 
@@ -56,6 +62,7 @@ def _result(workspace: Workspace, experiment_id: int, final: FinalView) -> dict[
         "no_onnx": exports.onnx_obstacle(workspace, final.plan.chosen.run_id),
         "row_id": own_column("row_id", experiment.design),
         "cohort": None,
+        "late": False,
         "cohorts": cohorts.list_all(workspace, experiment_id),
         "cohort_field": fields_of(CohortRequest)["dataset_id"],
         "other_datasets": [each for each in datasets.list_all(workspace) if each.id not in own],
@@ -79,6 +86,7 @@ def _choices(workspace: Workspace, experiment_id: int, run_id: int | None) -> di
         "offered": {run.id: run for run in (*scored, chosen, standing.baseline)}.values(),
         "withdrawal": unlocking.withdrawal(workspace, experiment_id),
         "fields": fields_of(UnlockRequest),
+        "columns": plans.subgroup_columns(workspace, experiment_id),
     }
 
 

@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import experiments
 from lastlook.actions.final import exports
-from lastlook.actions.training import comparison, runs, validation
+from lastlook.actions.lookups import column_kinds
+from lastlook.actions.training import comparison, mistakes, runs, validation
 from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import Id, Seed, Threshold
 from lastlook.web.dependencies import Space
@@ -38,4 +39,24 @@ def run_page(
         advised=advised,
         no_onnx=no_onnx,
         settings=settings_fields(run.model, experiment.task),
+    )
+
+
+@router.get("/runs/{id}/mistakes")
+def mistakes_page(request: Request, workspace: Space, id: Id, column: str | None = None) -> Response:
+    with workspace.snapshot() as now:
+        run, validated = runs.get(now, id), mistakes.validated(now, id)
+        experiment = experiments.get(now, run.experiment_id)
+        baseline = runs.get(now, experiment.baseline_id)
+    column = experiment.features[0] if column is None else column
+    return render(
+        request,
+        "mistakes.html",
+        experiment=experiment,
+        run=run,
+        rival=baseline.name if validated.predictions[1:] else None,
+        worst=mistakes.worst_rows(workspace, validated),
+        columns=column_kinds(validated.experiment.dataset),
+        column=column,
+        groups=mistakes.by_column(workspace, validated, column),
     )

@@ -60,9 +60,13 @@ class Thresholds(BaseModel):
 
 
 class Residuals(BaseModel):
-    """Points at `positions` among the given rows, and a histogram of all. Residual: actual − predicted."""
+    """Points at `positions` among the given rows, and a histogram of all. Residual: actual − predicted.
+
+    `labels` names each point's row.
+    """
 
     positions: list[int]
+    labels: list[str] = []
     actual: list[float]
     predicted: list[float]
     residual: list[float]
@@ -138,9 +142,8 @@ def _confusion(y: Array, decided: Array, sizes: Array) -> Confusion:
 
 def _curves(class_index: int, inside: Array, probability: Array) -> tuple[ClassCurve, ClassCurve]:
     """ROC (false against true positive rate) and precision-recall (recall against precision)."""
-    _, level = np.unique(-probability, return_inverse=True)
-    hits = np.r_[0, np.bincount(level, inside).cumsum()]
-    called = np.r_[0, np.bincount(level).cumsum()]
+    _, members, so_far = measures.precision_steps(inside, probability)
+    hits, called = np.r_[0, members.cumsum()], np.r_[0, so_far]
     recall, false_rate = hits / hits[-1], (called - hits) / (called[-1] - hits[-1])
     precision = np.r_[1, hits[1:] / called[1:]]
 
@@ -155,7 +158,7 @@ def _curves(class_index: int, inside: Array, probability: Array) -> tuple[ClassC
 
     return (
         curve(false_rate, recall, float(np.trapezoid(recall, false_rate)), 0.5),
-        curve(recall, precision, float((np.diff(recall) * precision[1:]).sum()), inside.mean()),
+        curve(recall, precision, measures.average_precision(inside, probability), inside.mean()),
     )
 
 
