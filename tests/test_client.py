@@ -227,3 +227,8 @@ def test_an_unreachable_server_gets_a_plain_message():
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(UnavailableError, match="lastlook serve"):
             Client(f"http://127.0.0.1:{deaf.getsockname()[1]}").health()
+
+
+def test_an_unlock_waits_for_the_baseline(server):
+    experiment = Client(server.url).upload(make_table()).create_experiment("At once", "y")
+    assert experiment.unlock(experiment.baseline_id, confirm="At once").status == "finished"

@@ -113,6 +113,7 @@ def test_a_result_has_what_reviewers_ask_for(api, metric):
     result = api.unlock(experiment, run, threshold=0.3, subgroups=["colour", "a"])
     rows = pl.read_csv(io.BytesIO(api.get(f"{home(experiment)}/final/predictions.csv").content))
     rows = rows.with_columns(table["colour"][rows["row"]], y=pl.col("actual") == "yes", p="probability_yes")
+    assert result["plan"]["subgroups"] == ["a", "colour"]
     own = result["results"][0]["metrics"]
     assert own["sensitivity"]["value"] == pytest.approx(reference.recall_score(rows["y"], rows["p"] > 0.3))
     assert f"{own[metric]['value']:.3f}"[:4] in result["headline"]

@@ -218,17 +218,22 @@ class Experiment(ExperimentView, Handle):
         return self._api.post(list[BudgetView], f"{self._path}/budgets", body)
 
     def plan(self, run: RunView | int, **plan: Any) -> PlanView:
-        """What `unlock` would do. Nothing is opened."""
+        """What `unlock` would do, once the baseline is fitted. Nothing is opened."""
+        self._wait_for_baseline()
         return self._api.post(PlanView, f"{self._path}/plan", {"run_id": _id(run)} | plan)
 
     def unlock(self, run: RunView | int, *, confirm: str, **plan: Any) -> Final:
         """Open the test set, once, and wait for the result. `confirm` is the experiment's name."""
+        self._wait_for_baseline()
         body = {"run_id": _id(run), "confirm": confirm} | plan
         asked = {name: value for name, value in plan.items() if name != "digest"}
         ready = held.get_ready(self._api, self.plan(run, **asked).plan) if self._api.held else {}
         final = self._api.post(Final, f"{self._path}/final", body)._of(self)._completed(ready)
         self.refresh()
         return final
+
+    def _wait_for_baseline(self) -> None:
+        wait_until(lambda: self._api.get(RunView, f"/runs/{self.baseline_id}").status not in ACTIVE, None)
 
     def cancel_unlock(self) -> None:
         """Withdraw a plan while it is refitted, and the test rows are still unread."""

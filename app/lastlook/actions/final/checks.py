@@ -63,10 +63,10 @@ def checks(session: Session, files: Files, experiment: Experiment, plan: Plan) -
         message = (
             f"A few very large errors decide the {label}, so its interval will have no end on the bad side."
         )
-        yield Check(kind="width", message=message + " MAE or a log scale would have both.", warning=True)
+        yield Check(kind="width", message=message + " A log scale may give it both.", warning=True)
     elif own and (margins := margins_in_test(own)):
         width = show_number(sum(margins), 2)
-        message = f"Expect an interval for the {label} about {width} wide, around {show_number(own.value)}."
+        message = f"Expect an interval for the {label} about {width} wide."
         yield Check(kind="width", message=message, warning=False)
     else:
         yield Check(

@@ -48,7 +48,8 @@ def draw_up(session: Session, files: Files, experiment: Experiment, request: Pla
         )
     if request.threshold is not None:
         check_threshold(experiment)
-    if unknown := [name for name in request.subgroups if name not in columns_of_test(files, experiment)]:
+    columns = columns_of_test(files, experiment)
+    if unknown := [name for name in request.subgroups if name not in columns]:
         raise LastlookError(f"The test rows have no column {listed(unknown)}.", "subgroups")
     y = validation.truth(files, experiment).y
 
@@ -62,7 +63,7 @@ def draw_up(session: Session, files: Files, experiment: Experiment, request: Pla
     return Plan(
         chosen=entrant(chosen, request.epochs),
         baseline=None if baseline is chosen else entrant(baseline, None),
-        subgroups=list(dict.fromkeys(request.subgroups)),
+        subgroups=[name for name in columns if name in request.subgroups],
         units=count_test_units(files, experiment),
         refit=refit,
         seeds=request.seeds,
