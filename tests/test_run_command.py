@@ -151,7 +151,9 @@ def test_the_file_does_not_depend_on_test_rows_and_notices_another_split(lastloo
     def exported(table):
         table.with_columns(sets).write_csv(tmp_path / "table.csv")
         dataset = client.upload(tmp_path / "table.csv")
-        experiment = dataset.create_experiment("Given", "y", split={"method": "column", "column": "set"})
+        # Rows this odd may be taken for another test's.
+        split = {"method": "column", "column": "set"}
+        experiment = dataset.create_experiment("Given", "y", split=split, accept_reuse=True)
         text = experiment.save_file(tmp_path / "experiment.toml").read_text()
         experiment.delete()
         return text

@@ -37,7 +37,11 @@ def api(tmp_path_factory):
 def test_upload_to_finished_run(api, data, file, target, task):
     dataset = api.upload(data / file)
     target = target or dataset["columns"][-1]["name"]
-    experiment = api.submit("/experiments", name=f"{file}: {target}", dataset_id=dataset["id"], target=target)
+    # The smaller tables show that the default folds work, in a fraction of the time.
+    folds = 1 if dataset["rows"] > 4000 else None
+    experiment = api.submit(
+        "/experiments", name=f"{file}: {target}", dataset_id=dataset["id"], target=target, folds=folds
+    )
     assert task in (None, experiment["task"])
     run = api.train(experiment, **SHORT)
     assert run["status"] == "finished"

@@ -59,6 +59,7 @@ def test_reporting_solubility_on_unseen_scaffolds(page, api, data):
 
 def test_predicting_for_new_bank_customers_with_a_chosen_threshold(page, data):
     upload(page, data / "bank.csv")
+    page.get_by_role("radio", name="One validation set").check()
     create_experiment(page)
     expect(page.locator("#findings li").first).to_be_visible()
     press(page, "Train a network")
