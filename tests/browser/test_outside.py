@@ -89,3 +89,12 @@ def test_a_model_in_any_language_meets_a_test_file_and_a_later_cohort(page, expe
     choose_file(page, predictions("Test features as CSV"))
     expect(page.locator("#test-metrics")).to_be_visible()
     expect(page.locator("#result")).to_contain_text("Later cohort: table.csv, 300 test rows")
+
+
+def test_a_file_chosen_before_the_scripts_arrive_is_sent(page):
+    held = []
+    page.route("**/main.js*", lambda route: held.append(route))
+    page.goto("/", wait_until="commit")
+    choose_file(page, make_table())
+    held[0].continue_()
+    assert arrive(page, "datasets")

@@ -73,13 +73,17 @@ async function predict(form) {
   link.click();
 }
 
-on("change", ".drop input", (input) => {
+function take(input) {
   if (!input.files.length || input.form.ariaBusy) return;
   chosen.set(input.form, input.files[0]);
   // Emptied, so that choosing the same file again, once it is mended, counts as a change.
   input.value = "";
   input.form.requestSubmit();
-});
+}
+
+on("change", ".drop input", take);
+// A file may have been chosen while the scripts were on their way.
+addEventListener("DOMContentLoaded", () => document.querySelectorAll(".drop input").forEach(take));
 on("submit", "upload-form form", (form) => attempt(form, () => upload(form)));
 on("submit", "predict-form form", (form) => attempt(form, () => predict(form)));
 for (const type of ["dragenter", "dragleave", "drop"]) {
