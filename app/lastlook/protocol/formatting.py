@@ -17,7 +17,7 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     shown = [f"'{name[:80]}'" for name in names]
     if len(shown) > most:
         shown[most:] = [f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return joined(shown) if shown else ""
 
 
 def show_number(value: float, digits: int = 3) -> str:

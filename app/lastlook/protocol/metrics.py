@@ -135,33 +135,31 @@ class RocAuc(Metric):
     needs_two_classes = True
     unshared = 1 / 4
 
+    area, area_influence = staticmethod(roc_area), staticmethod(placements)
+
+    def _reach(self, sizes: Array, rows: int) -> float:
+        """A row of the rarest class in the midst of the others, where a wrong label would put it."""
+        return 0.5 / (min(sizes.min(), rows - sizes.max()) * len(sizes))
+
     def score(self, y: Array, prediction: Array, threshold: float) -> float:
-        areas = [roc_area(y == c, prediction[:, c]) for c in ranked_classes(y, prediction.shape[1])]
+        areas = [self.area(y == c, prediction[:, c]) for c in ranked_classes(y, prediction.shape[1])]
         return sum(areas) / len(areas) if areas else math.nan
 
     def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
         classes = ranked_classes(y, prediction.shape[1])
-        rows = sum((placements(y == c, prediction[:, c]) for c in classes), np.zeros(len(y)))
-        sizes = np.bincount(y + 1)[1:][classes]
-        # A row of the rarest class in the midst of the others, where a wrong label would put it.
-        weight = 0.5 / (min(sizes.min(), len(y) - sizes.max()) * len(classes))
+        rows = sum((self.area_influence(y == c, prediction[:, c]) for c in classes), np.zeros(len(y)))
+        weight = self._reach(np.bincount(y + 1)[1:][classes], len(y))
         return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
 
 
 class PrAuc(RocAuc):
     name, label = "pr_auc", "PR AUC"
     help = "Average precision: how few false alarms it takes to find a class. Guessing scores its share."
+    area, area_influence = staticmethod(average_precision), staticmethod(precision_influence)
 
-    def score(self, y: Array, prediction: Array, threshold: float) -> float:
-        areas = [average_precision(y == c, prediction[:, c]) for c in ranked_classes(y, prediction.shape[1])]
-        return sum(areas) / len(areas) if areas else math.nan
-
-    def influence(self, y: Array, prediction: Array, threshold: float, value: float) -> Influence:
-        classes = ranked_classes(y, prediction.shape[1])
-        rows = sum((precision_influence(y == c, prediction[:, c]) for c in classes), np.zeros(len(y)))
-        # A row of the rarest class that is ranked last, or first.
-        weight = 1 / (np.bincount(y + 1)[1:][classes].min() * len(classes))
-        return Influence(rows / len(classes), [-value * weight, (1 - value) * weight])
+    def _reach(self, sizes: Array, rows: int) -> float:
+        """A row of the rarest class that is ranked last, or first."""
+        return 1 / (sizes.min() * len(sizes))
 
 
 class Share(Metric):

@@ -10,7 +10,7 @@ class Bar(View):
 
 
 class ColumnProfile(View):
-    """`strength` is the share of the target's variance that the column explains alone, left one row out.
+    """`strength` is the share of the target's variance that the column explains alone.
 
     `ends` label the first and last bars.
     """

@@ -107,7 +107,8 @@ def _open(
     if not accept_reuse:
         consent.refuse_opening(session, workspace.files, cohort)
     freshness, files = ledger.freshness(session, workspace.files, cohort), workspace.files
-    subgroups = [name for name in frozen.plan.subgroups if name in columns_of_test(files, cohort)]
+    columns = columns_of_test(files, cohort)
+    subgroups = [name for name in frozen.plan.subgroups if name in columns]
     plan = frozen.plan.model_copy(
         update={"subgroups": subgroups, "units": plans.count_test_units(files, cohort)}
     )

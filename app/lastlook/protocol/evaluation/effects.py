@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from lastlook.protocol.evaluation.subgroups import show_cell
+from lastlook.protocol.evaluation.subgroups import commonest, show_cell
 from lastlook.protocol.task import Array
 
 POINTS = 11
@@ -32,9 +32,7 @@ def effect_of(
     if known.dtype.is_float():
         known = known.filter(known.is_finite())
     if is_label := known.dtype == pl.String:
-        grid = (
-            known.value_counts().top_k(POINTS, by=["count", "value"], reverse=[False, True])["value"].sort()
-        )
+        grid = commonest(known, POINTS)
     else:
         places = np.linspace(0.02, 0.98, POINTS) * len(known)
         grid = (known if known.n_unique() <= POINTS else known.sort()[places.astype(int)]).unique().sort()

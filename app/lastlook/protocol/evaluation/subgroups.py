@@ -35,12 +35,17 @@ def show_cell(value: object) -> str:
     return MISSING if value is None else str(value).removesuffix(" 00:00:00")
 
 
+def commonest(known: pl.Series, most: int) -> pl.Series:
+    """In the order of the values."""
+    counts = known.alias("value").value_counts()
+    return counts.top_k(most, by=["count", "value"], reverse=[False, True])["value"].sort()
+
+
 def levels_of(column: pl.Series, development: pl.Series, parts: int = 4) -> list[tuple[str, Array]]:
     """Each level with whether a row has it: the development rows' commonest values, or their quantiles."""
     column, known = column.alias(""), development.alias("value").drop_nulls()
     if known.dtype == pl.String or known.n_unique() <= max(parts, MOST_LEVELS // 2):
-        counts = known.value_counts().top_k(MOST_LEVELS, by=["count", "value"], reverse=[False, True])
-        values = counts["value"].sort()
+        values = commonest(known, MOST_LEVELS)
         found = [(show_cell(value), column == value) for value in values]
         found.append((OTHERS, ~column.is_in(values.implode())))
     else:

@@ -13,7 +13,7 @@ from lastlook.protocol.outside import own_column
 from lastlook.protocol.plan import Plan
 from lastlook.schemas.problems import explain
 from lastlook.schemas.requests import CohortRequest, Id, PlanRequest, RunQuery, UnlockRequest
-from lastlook.schemas.responses import RunView
+from lastlook.schemas.responses import ExperimentView, RunView
 from lastlook.schemas.results import FinalView
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Space
@@ -33,7 +33,7 @@ def final_page(
     with workspace.snapshot() as now:
         context: dict[str, Any] = {"experiment": experiments.get(now, id)}
         try:
-            context |= _result(now, id, unlocking.get(now, id)) | {"late": late}
+            context |= _result(now, context["experiment"], unlocking.get(now, id)) | {"late": late}
         except NotFoundError:
             context |= _choices(now, id, run_id)
             given: dict[str, Any] = {
@@ -48,12 +48,12 @@ def final_page(
 def cohort_page(request: Request, workspace: Space, id: Id) -> Response:
     with workspace.snapshot() as now:
         cohort = cohorts.get(now, id)
-        context: dict[str, Any] = _result(now, cohort.experiment_id, cohort) | {"cohort": cohort}
+        experiment = experiments.get(now, cohort.experiment_id)
+        context: dict[str, Any] = _result(now, experiment, cohort) | {"cohort": cohort}
     return render(request, "result.html", **context)
 
 
-def _result(workspace: Workspace, experiment_id: int, final: FinalView) -> dict[str, Any]:
-    experiment = experiments.get(workspace, experiment_id)
+def _result(workspace: Workspace, experiment: ExperimentView, final: FinalView) -> dict[str, Any]:
     own = (experiment.dataset_id, experiment.test_dataset_id)
     return {
         "experiment": experiment,
@@ -63,7 +63,7 @@ def _result(workspace: Workspace, experiment_id: int, final: FinalView) -> dict[
         "row_id": own_column("row_id", experiment.design),
         "cohort": None,
         "late": False,
-        "cohorts": cohorts.list_all(workspace, experiment_id),
+        "cohorts": cohorts.list_all(workspace, experiment.id),
         "cohort_field": fields_of(CohortRequest)["dataset_id"],
         "other_datasets": [each for each in datasets.list_all(workspace) if each.id not in own],
         "unrepeated": _unrepeated(workspace, final.plan),
