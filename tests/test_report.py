@@ -14,6 +14,7 @@ import pytest
 from lastlook.families.registry import FAMILIES
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.formatting import show_estimate
+from lastlook.protocol.plan import show_test_rows
 from lastlook.report.html import as_html
 from lastlook.report.methods import methods
 from lastlook.report.svg import Axis, Chart
@@ -211,3 +212,13 @@ def test_any_values_get_distinct_ticks_and_stay_on_the_chart(values):
 def test_the_views_import_without_the_store():
     code = "import sys, lastlook.schemas.report; sys.exit('sqlalchemy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("method", "units"), [("ordered", "in 9 consecutive blocks"), ("scaffold", "from 9 scaffolds")]
+)
+def test_the_methods_name_the_independent_units(story, method, units):
+    report = story.after[0]
+    rows = show_test_rows(SplitSpec(method=method), 60, 9)
+    paragraph = methods(with_fields(report, final=with_fields(report.final, test_rows=rows, units=9)))
+    assert f"The 60 test rows {units} were treated as 9 independent units." in paragraph

@@ -59,6 +59,8 @@ def test_mistakes_effects_any_comparison_and_leaving_a_predictor_out(page, api):
     charts_drawn(page)
     follow(page, "Worst rows, and error by column")
     expect(page.locator("#worst-rows tbody tr")).to_have_count(20)
+    # The rows are there before the scripts that listen to the control.
+    page.wait_for_load_state()
     field(page, "Column").select_option(label="colour")
     expect(page.locator("#by-column")).to_contain_text("colour: red")
 

@@ -30,7 +30,7 @@ SIMULATED = {"log loss 0.087", "heavy tails, t(5)", "8 groups", "in time, 0.7"}
     "case", [c for c in CASES if c.label in SIMULATED], ids=lambda c: f"{c.task} {c.label}"
 )
 def test_intervals_hold_the_truth_in_small_test_sets(case):
-    assert min(covered(case, 114, 250, truths(case, 100_000))) >= 0.9
+    assert min(covered(case, 114, 400, truths(case, 100_000))) >= 0.91
 
 
 def test_intervals_are_no_wider_than_needed_in_large_test_sets():
