@@ -23,7 +23,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.growth import write_table
-from lastlook.actions.data import datasets, experiments, linking, reuse
+from lastlook.actions.data import datasets, experiments, reuse
 from lastlook.actions.training import runs
 from lastlook.errors import LastlookError
 from lastlook.schemas.requests import ExperimentRequest, RunRequest
@@ -42,7 +42,7 @@ LARGE = (1_000_000, 50)
 
 @cache
 def read(path: Path) -> pl.DataFrame:
-    return read_table(path).frame
+    return read_table(path, ask=False).frame
 
 
 def as_csv(table: pl.DataFrame) -> bytes:
@@ -146,19 +146,16 @@ def time_large_uploads(folder: Path) -> None:
     del table, cleaned
 
     def timed(home: Path, path: Path, keep: bool = False) -> None:
-        identify = linking.identify
-
-        def identify_and_report(*arguments: object) -> set[int]:
-            started = time.perf_counter()
-            lineages = identify(*arguments)
-            seconds = time.perf_counter() - started
-            print(f"{LARGE[0]:,} × {LARGE[1]}, {path.stem}: {seconds:.1f} s, linked: {bool(lineages)}")
-            return lineages
-
-        linking.identify = identify_and_report
         with closing(Workspace(home)) if keep else copy_of(home) as workspace, path.open("rb") as file:
-            datasets.upload(workspace, file, path.name, ReadOptions())
-        linking.identify = identify
+            started = time.perf_counter()
+            uploaded = datasets.upload(workspace, file, path.name, ReadOptions())
+            seconds, is_linked = (
+                time.perf_counter() - started,
+                datasets.find(workspace, uploaded.id).lineage == 1,
+            )
+        print(
+            f"Upload of {LARGE[0]:,} × {LARGE[1]}, {path.stem}: {seconds:.1f} s, of the first's rows: {is_linked}"
+        )
 
     timed(home := shutil.copytree(folder / "empty", folder / "large"), paths[0], keep=True)
     for path in paths[1:]:

@@ -1,6 +1,7 @@
 """Damaged files and odd options for the table reader. Each must be read, or refused with a message."""
 
 import csv
+import gzip
 import io
 import random
 import time
@@ -10,9 +11,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from zipfile import ZipFile
+from tempfile import TemporaryDirectory
+from zipfile import ZipFile, ZipInfo
 
 import polars as pl
+import pyreadstat
 import xlsxwriter
 import xlwt
 
@@ -52,11 +55,16 @@ CELLS = [
         "é",
         "\u0663",
     ),
+    *("CHF 5", "<0.5", "4:12", "1h 5m", "3 kg", "-999", "'", "'a,b'", "2024Q1", "1706702400", "Source: x"),
     *("^a$", "*", '"', '""', '"a\nb"', "\0", "\r", "\ufeff", "=1", "a b", "#", "column_1", "0", "line"),
 ]
 OPTIONS = {
     "header": [0, 1, 2, 50],
     "separator": [",", ";", "\t", "|", " "],
+    "encoding": ["utf-16", "cp1252", "gbk"],
+    "short_rows": [True],
+    "bounds": ["limit", "half", "missing"],
+    "missing_in": [{"c0": []}, {"c1": ["-999", "x"]}],
     "decimal": [".", ","],
     "day_first": [True, False],
     "missing": [["1"], ["", "nan", "x"]],
@@ -104,7 +112,7 @@ def check(table: Table) -> None:
 
 
 def damaged_file(chance: random.Random) -> bytes:
-    if chance.random() < 0.93:
+    if chance.random() < 0.88:
         return mutated(text_file(chance), chance) if chance.random() < 0.3 else text_file(chance)
     format, content = chance.choice(list(packed_files().items()))
     if format != "xlsx":
@@ -127,7 +135,7 @@ def text_file(chance: random.Random) -> bytes:
         csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL).writerows(header + rows)
     else:
         text.write("\n".join(map(separator.join, header + rows)))
-    return text.getvalue().encode(chance.choice(["utf-8", "utf-8", "utf-16", "cp1252"]), "replace")
+    return text.getvalue().encode(chance.choice(["utf-8"] * 8 + ["utf-16", "cp1252"]), "replace")
 
 
 def mutated(content: bytes, chance: random.Random) -> bytes:
@@ -158,4 +166,17 @@ def packed_files() -> dict[str, bytes]:
     new.close()
     old.save(files["xls"])
     pl.DataFrame(rows[1:], rows[0], orient="row").write_parquet(files["parquet"], compression="uncompressed")
-    return {format: file.getvalue() for format, file in files.items()}
+    packed = {format: file.getvalue() for format, file in files.items()}
+    frame = pl.DataFrame(rows[1:], rows[0], orient="row")
+    with TemporaryDirectory() as folder:
+        for format in ("sav", "dta", "xport"):
+            getattr(pyreadstat, f"write_{format}")(frame, Path(folder, format))
+            packed[format] = Path(folder, format).read_bytes()
+    with ZipFile(archive := io.BytesIO(), "w") as target:
+        target.writestr(ZipInfo("table.csv"), frame.write_csv())
+    declared = "@relation r\n@attribute c0 real\n@attribute c1 string\n@attribute c2 date\n@data\n"
+    return packed | {
+        "zip": archive.getvalue(),
+        "gzip": gzip.compress(frame.write_csv().encode(), mtime=0),
+        "arff": (declared + frame.write_csv(include_header=False, quote_style="non_numeric")).encode(),
+    }

@@ -1,6 +1,7 @@
 """A real server with real workers, and a plain way to talk to it."""
 
 import io
+import json
 import os
 import re
 import subprocess
@@ -71,8 +72,9 @@ class Api(httpx.Client):
         assert response.is_success, f"{response.status_code} {response.text}"
         return response
 
-    def upload(self, table):
-        return self._ok(self.post("/datasets", files={"file": as_file(table)})).json()
+    def upload(self, table, **options):
+        form = {"options": json.dumps(options)}
+        return self._ok(self.post("/datasets", files={"file": as_file(table)}, data=form)).json()
 
     def experiment(self, table=None, target="y", name=None, **fields):
         dataset = self.upload(make_table() if table is None else table)

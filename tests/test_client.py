@@ -13,8 +13,7 @@ import pytest
 
 from lastlook import client as module
 from lastlook.client import Client, LastlookError
-from lastlook.errors import ConflictError, NotFoundError, UnavailableError
-from lastlook.tables.read.options import AmbiguousError
+from lastlook.errors import AmbiguousError, ConflictError, NotFoundError, UnavailableError
 from testbed.server import ENDLESS, QUICK, Server, make_table, wait_for
 from tests.docs import ROOT, examples
 

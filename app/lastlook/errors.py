@@ -1,5 +1,7 @@
 """Errors meant for users. Each message names the cause and what to do."""
 
+from typing import Any
+
 
 class LastlookError(Exception):
     """Input that cannot be used. `field` names the setting at fault, so a form can show the message there."""
@@ -9,6 +11,14 @@ class LastlookError(Exception):
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
+
+
+class AmbiguousError(LastlookError):
+    """Only the user can know. `choices` holds (value, label) pairs for `field`."""
+
+    def __init__(self, message: str, field: str, choices: list[tuple[Any, str]]) -> None:
+        super().__init__(message, field)
+        self.choices = choices
 
 
 class NotFoundError(LastlookError):

@@ -36,7 +36,7 @@ class Case:
 
 
 def from_r(package: str, table: str) -> Callable[[], pl.DataFrame]:
-    return lambda: read_table(peers.r_table(package, table), ReadOptions()).frame
+    return lambda: read_table(peers.r_table(package, table), ask=False).frame
 
 
 def from_file(name: str, **options: Any) -> Callable[[], pl.DataFrame]:

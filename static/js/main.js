@@ -3,6 +3,7 @@
 import "./charts/curve-chart.js";
 import "./charts/data-chart.js";
 import "./forms/controls.js";
+import "./forms/drafts.js";
 import "./forms/files.js";
 import "./forms/launch.js";
 import "./forms/reading.js";

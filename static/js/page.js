@@ -8,7 +8,8 @@ const base = document.querySelector("base");
 base.href = base.href;
 
 const here = () => location.pathname + location.search;
-let shown = here();
+const loadedAt = new URL(performance.getEntriesByType("navigation")[0].name);
+let shown = loadedAt.pathname + loadedAt.search;
 // The view that the user has asked for since the last refresh began.
 let wanted = null;
 
@@ -23,11 +24,19 @@ function announce(page) {
   document.dispatchEvent(new Event("rendered"));
 }
 
-export async function go(address) {
+/** Names this entry of the browser's history. */
+export function visit() {
+  if (!history.state) history.replaceState(`visit ${Math.random()}`, "");
+  return history.state;
+}
+
+/** With `sameVisit`, the new page's forms take over what was entered in this one's. */
+export async function go(address, { sameVisit = false } = {}) {
   const loaded = await load(address).catch(() => null);
   if (!loaded) return location.assign(address);
   wanted = null;
-  history.pushState(null, "", loaded.response.url);
+  document.documentElement.classList.remove("loading");
+  history.pushState(sameVisit ? visit() : null, "", loaded.response.url);
   shown = here();
   document.body.replaceWith(loaded.page.body);
   scrollTo(0, 0);
@@ -39,7 +48,7 @@ export async function go(address) {
 export const refresh = paced(
   async () => {
     // Here and not at each keystroke, because browsers limit how often the address may change.
-    if (wanted) history.replaceState(null, "", wanted);
+    if (wanted) history.replaceState(history.state, "", wanted);
     [shown, wanted] = [here(), null];
     const { body } = document;
     const loaded = await load(shown).catch(() => null);
@@ -58,6 +67,11 @@ export const refresh = paced(
   () => 100,
 );
 
+/** Waits until the page shows the view that was last asked for. */
+export async function settled() {
+  while (document.documentElement.classList.contains("loading")) await new Promise((resolve) => setTimeout(resolve, 20));
+}
+
 export const currentView = () => new URL(wanted ?? location);
 
 /** Another view of this page: its filters, order or options. */
@@ -67,4 +81,5 @@ export function show(address) {
   refresh();
 }
 
-addEventListener("popstate", () => shown !== here() && location.reload());
+// Back may also have been pressed while the scripts were on their way.
+for (const type of ["popstate", "DOMContentLoaded"]) addEventListener(type, () => shown !== here() && location.reload());

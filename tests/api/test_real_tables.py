@@ -35,7 +35,7 @@ def api(tmp_path_factory):
     ],
 )
 def test_upload_to_finished_run(api, data, file, target, task):
-    dataset = api.upload(data / file)
+    dataset = api.upload(data / file, missing=["-200"] * file.startswith("Air"))
     target = target or dataset["columns"][-1]["name"]
     # The smaller tables show that the default folds work, in a fraction of the time.
     folds = 1 if dataset["rows"] > 4000 else None

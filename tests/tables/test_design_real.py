@@ -36,7 +36,7 @@ TABLES = {
 
 @cache
 def read(path):
-    table = read_table(path)
+    table = read_table(path, ask=False)
     return table.frame, {column.name: column.kind for column in table.columns}
 
 

@@ -1,6 +1,6 @@
 """Rows stay the same rows through an analyst's edits, and strangers stay strangers."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import permutations
 
 import polars as pl
@@ -14,7 +14,7 @@ from testbed.edits import edited, halves
 from testbed.server import make_table
 
 FILES = ["penguins.csv", "titanic_train.csv", "german.data", "day.csv", "ENB2012_data.xlsx"]
-read = cache(read_table)
+read = cache(partial(read_table, ask=False))
 
 
 def linkage(old, new, kinds):

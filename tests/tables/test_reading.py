@@ -3,37 +3,11 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from lastlook.errors import LastlookError
+from lastlook.errors import AmbiguousError, LastlookError
 from lastlook.tables.read import delimited
-from lastlook.tables.read.options import AmbiguousError, ReadOptions
+from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.read.reader import read_like, read_table
 from lastlook.tables.value_text import labels
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(content):
-        path = tmp_path / "upload"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-@pytest.fixture
-def read(file):
-    return lambda content, **options: read_table(file(content), ReadOptions(**options))
-
-
-@pytest.fixture
-def column(read):
-    """Reads cells as the second column of a tab-separated file; gives its kind and values."""
-
-    def run(cells, **options):
-        table = read("n\tx\n" + "".join(f"{i}\t{cell}\n" for i, cell in enumerate(cells)), **options)
-        return table.columns[1].kind, table.frame["x"].to_list()
-
-    return run
 
 
 def kinds(table):
@@ -54,7 +28,6 @@ def kinds(table):
         ("day.csv", (731, 16), {"dteday": "date"}),
         ("parkinsons_updrs.data", (5875, 22), {}),
         ("ENB2012_data.xlsx", (768, 10), {}),
-        ("AirQualityUCI.csv", (9357, 15), {"Date": "date", "Time": "category"}),
         ("german.data", (1000, 21), {"column_1": "category"}),
         ("california_housing.csv", (20640, 10), {"ocean_proximity": "category"}),
     ],
@@ -68,8 +41,14 @@ def test_real_tables_need_no_options(data, name, shape, not_numbers):
 
 
 def test_a_marker_matches_numbers_by_value(data):
+    with pytest.raises(AmbiguousError, match="16,701 cells with -200") as asked:
+        read_table(data / "AirQualityUCI.csv")
     frame = read_table(data / "AirQualityUCI.csv", ReadOptions(missing=["-200"])).frame
-    assert frame.row(0)[:3] == (datetime(2004, 3, 10), "18.00.00", 2.6)
+    assert read_table(
+        data / "AirQualityUCI.csv", ReadOptions(missing_in=asked.value.choices[0][0])
+    ).frame.equals(frame)
+    assert frame.shape == (9357, 15)
+    assert frame.row(0)[:3] == (datetime(2004, 3, 10), 18 * 3600, 2.6)
     assert frame["C6H6(GT)"].null_count() == 366  # Written -200,0.
     assert frame["CO(GT)"].min() > 0
 
@@ -86,7 +65,21 @@ def test_a_marker_matches_numbers_by_value(data):
         (["$1,200.50", "-$3", "($2.50)"], [1200.5, -3, -2.5]),
         (["45%", "2,5 %"], [45, 2.5]),
         (["−3", "2.50-", "\uff11\uff12"], [-3, -2.5, 12]),
-        (["inf", "-Infinity", "1e-3"], [float("inf"), float("-inf"), 0.001]),
+        (["inf", "-Infinity", "1e-3"], [None, None, 0.001]),
+        (["CHF 7'563.25", "CHF 12.–", "-CHF 3"], [7563.25, 12, -3]),
+        (["R$ 2.882,88", "R$ -4,50"], [2882.88, -4.5]),
+        (["1 200,50 zł", "3,00 zł"], [1200.5, 3]),
+        (["12.5 EUR", "EUR 3", "4"], [12.5, 3, 4]),
+        ([f"{i}.5 kg" for i in range(6)], [i + 0.5 for i in range(6)]),
+        (["1:37:51", "59:10", "0:00:01.5"], [5871, 3550, 1.5]),
+        (["4:12", "3:26.5"], [252, 206.5]),
+        (["18:00", "09:31", "0:05"], [64800, 34260, 300]),
+        (["12:05 AM", "1:05 pm", "3 PM"], [300, 47100, 54000]),
+        (["2 days 03:00:00", "0 days 00:01:30"], [183600, 90]),
+        (
+            [f"{i}h 30m" for i in range(25)] + ["45 min", "PT1M5S"],
+            [i * 3600 + 1800 for i in range(25)] + [2700, 65],
+        ),
         (["01.5", "02"], [1.5, 2]),
     ],
 )
@@ -105,7 +98,13 @@ def test_numbers(column, cells, values):
         ["none", "unknown", "-"],
         ["true", "false"],
         ["+", "-"],
-        ["18:00", "09:30"],
+        ["1:10", "1:20", "1:40"],
+        ["36 months", "60 months"],
+        ["<=50K", ">50K"],
+        ["<5", "5", "10", ">10"],
+        ["2D", "3D"],
+        ["CAD001", "CAD002"],
+        ["18-24", "25-34"],
         ["1.2.10", "1.3.11"],
         ["$1", "€2"],
         ["0", "1", "2", "3+"],
@@ -127,6 +126,7 @@ def test_na_among_ordinary_labels_is_missing(column, others):
 def test_smiles(column):
     molecules = ["CCO", "c1ccccc1", "CC(=O)O", "[Na+].[Cl-]", "C/C=C\\C", "not one"]
     assert column([*molecules, "NA"]) == ("smiles", [*molecules, None])
+    assert column([f"{each} |&1:1,3|" for each in molecules])[0] == "smiles"
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,20 @@ def test_smiles(column):
                 *("31 January 2024", "Jan 31, 2024", "Wed, January 31st 2024", "31JAN2024", "2024年1月31日"),
             ]
         ],
+        *[
+            (cell, datetime(2024, 1, 31, 13, 5, 9))
+            for cell in [
+                *("2024-01-31-13:05:09", "2024-01-31_13-05-09", "20240131T130509", "31JAN2024:13:05:09"),
+                *("31/Jan/2024:14:05:09 +0100", "Wed Jan 31 13:05:09 2024", "Wed Jan 31 13:05:09 UTC 2024"),
+                *(
+                    "January 31, 2024 at 1:05:09 p.m.",
+                    "2024-01-31 13:05:09 CET",
+                    "2024-01-31T14:05:09+01:00[Europe/Paris]",
+                ),
+            ]
+        ],
         ("2024-03", datetime(2024, 3, 1)),
+        ("2024Q2", datetime(2024, 4, 1)),
         ("2024-01-31T13:05:09.25", datetime(2024, 1, 31, 13, 5, 9, 250000)),
         ("1/31/2024 12:05 AM", datetime(2024, 1, 31, 0, 5)),
         ("1/31/2024 1:05:09 pm", datetime(2024, 1, 31, 13, 5, 9)),
@@ -151,11 +164,24 @@ def test_dates(column, cell, moment):
     assert column([cell, "NaT", ""]) == ("date", [moment, None, None])
 
 
-def test_numbers_become_dates_on_request(column):
-    assert column(["20240131", "45322.5"], kinds={"x": "date"})[1] == [
-        datetime(2024, 1, 31),
-        datetime(2024, 1, 31, 12),
-    ]
+@pytest.mark.parametrize(
+    ("kind", "cell", "value"),
+    [
+        ("date", "20240131", datetime(2024, 1, 31)),
+        ("date", "20240131120000", datetime(2024, 1, 31, 12)),
+        ("date", "45322.5", datetime(2024, 1, 31, 12)),
+        ("date", "1706702400", datetime(2024, 1, 31, 12)),
+        ("date", "1706702400000", datetime(2024, 1, 31, 12)),
+        ("date", "2024", datetime(2024, 1, 1)),
+        ("number", "36 months", 36),
+        ("number", "1:10", 4200),
+        ("number", "TRUE", 1),
+        ("category", "4:12", "4:12"),
+        ("smiles", "CO", "CO"),
+    ],
+)
+def test_a_forced_kind_holds(column, kind, cell, value):
+    assert column([cell], kinds={"x": kind}) == (kind, [value])
 
 
 @pytest.mark.parametrize(
@@ -164,6 +190,11 @@ def test_numbers_become_dates_on_request(column):
         (["01/02/2024"], "day_first", [[datetime(2024, 2, 1)], [datetime(2024, 1, 2)]]),
         (["1.234", "12"], "decimal", [[1.234, 12], [1234, 12]]),
         (["1,234"], "decimal", [[1234], [1.234]]),
+        (
+            [*range(30), "<0.5", "> 40"],
+            "bounds",
+            [[*range(30), 0.5, 40], [*range(30), 0.25, 40], [*range(30), None, None]],
+        ),
         ([*range(30), "n.d."], "kinds", [[*range(30), None], [*map(str, range(30)), "n.d."]]),
     ],
 )
@@ -273,7 +304,11 @@ ROWS = "".join(f"{i},secret{i},{i}.5\n" for i in range(300))
         ("a,b\n1,2\n", {"kinds": {"c": "text"}}, "no such column"),
         ("a,b\n1,x\n", {"kinds": {"b": "number"}}, "holds no numbers"),
         ('[{"a": 1}]', {}, "JSON"),
-        (b"\x1f\x8b\x08\x00", {}, "compressed"),
+        (b"\x1f\x8b\x08\x00", {}, "gzip, but is damaged"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(40), {}, "is an image"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF\0", {}, "is an image"),
+        (f"a,b,c\n{ROWS}1,secret\n{ROWS}", {"short_rows": False}, "Line 302 has 2 cells, but"),
+        (f"a,b,c\n{ROWS},,,,secret\n{ROWS}", {}, "Line 302 has 5 cells"),
         (bytes(range(256)), {}, "not text"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -284,13 +319,32 @@ def test_refusals_name_the_cause_and_quote_no_row(read, content, options, messag
     assert "secret" not in str(caught.value)
 
 
-def test_utf8_is_not_taken_for_windows_1252(read):
-    assert read("a,b\n−1.5,é\n").frame.rows() == [(-1.5, "é")]
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("windows-1252", "é"),
+        ("windows-1251", "север"),
+        ("gb18030", "地区"),
+        ("cp932", "東京"),
+        ("utf-16", "é"),
+    ],
+)
+@pytest.mark.parametrize("rows_above", [0, 1100])
+def test_another_encoding_is_asked_about_without_showing_a_row(read, encoding, word, rows_above):
+    content = ("a,b\n" + f"1,{'x' * 1000}\n" * rows_above + f"31337,{word}\n").encode(encoding)
+    with pytest.raises(AmbiguousError, match="not in UTF-8") as asked:
+        read(content)
+    choices = dict(asked.value.choices)
+    assert next(iter(choices)) == ("utf-16" if encoding == "utf-16" else "windows-1252")
+    assert encoding == "utf-16" or choices[encoding].endswith(f": {word}")
+    assert "31337" not in str(choices)
+    assert read(content, encoding=encoding).frame.row(-1) == (31337, word)
 
 
-def test_the_first_accent_may_come_late(read):
-    content = "a,b\n" + f"1,{'x' * 1000}\n" * 1100 + "2,é\n"
-    assert read(content.encode("cp1252")).frame.row(-1) == (2, "é")
+@pytest.mark.parametrize("name", ["klingon", "hex", "punycode", "a\0"])
+def test_an_encoding_must_be_one(name):
+    with pytest.raises(ValueError, match="no such encoding"):
+        ReadOptions(encoding=name)
 
 
 def test_late_cells_decide_for_the_whole_column(read, monkeypatch):

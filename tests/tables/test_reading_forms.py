@@ -75,10 +75,10 @@ def test_text_files(path, frame, data):
     quoting = csv.QUOTE_ALL if separator == " " else pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
     csv.writer(text, delimiter=separator, quoting=quoting).writerows(rows)
     lines = text.getvalue().replace("\r\n", pick("\n", "\r\n", "\r"))
-    path.write_bytes(lines.encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252")))
+    path.write_bytes(lines.encode(encoding := pick("utf-8", "utf-8-sig", "utf-16", "cp1252")))
 
     with patch.object(delimited, "BLOCK_CHARACTERS", pick(60, 10**6)):
-        table = read_table(path)
+        table = read_table(path, ReadOptions(encoding=None if "8" in encoding else encoding), ask=False)
     assert table.frame.rows() == frame.rows()
     assert not header or table.frame.columns == frame.columns
 
@@ -112,7 +112,7 @@ def test_workbooks(path, write, frame, top, left):
     write(
         path, {"About": {(0, 0): "Notes"}, "Data": title | placed([frame.columns, *frame.rows()], top, left)}
     )
-    table = read_table(path)
+    table = read_table(path, ask=False)
     assert table.frame.equals(frame)
     assert (table.reading.sheets, table.reading.options.header) == (["About", "Data"], top + 1)
 
@@ -121,7 +121,7 @@ def test_workbooks(path, write, frame, top, left):
 @given(frame=tables())
 def test_parquet(path, frame):
     frame.write_parquet(path)
-    assert read_table(path).frame.equals(frame)
+    assert read_table(path, ask=False).frame.equals(frame)
 
 
 def test_parquet_types(path):
@@ -136,7 +136,7 @@ def test_parquet_types(path):
         pl.duration(minutes=2).alias("span"),
         pl.time(9, 30).alias("time"),
     ).write_parquet(path)
-    expected = (str(2**53 + 1), 0.1, "true", "a", datetime(2024, 1, 1), datetime(2024, 1, 2), 120, "09:30:00")
+    expected = (str(2**53 + 1), 0.1, "true", "a", datetime(2024, 1, 1), datetime(2024, 1, 2), 120, 34200)
     assert read_table(path).frame.rows() == [expected]
 
 
@@ -147,23 +147,15 @@ def test_a_sheet_can_be_chosen_and_its_numbers_are_never_reread(path):
         read_table(path, ReadOptions(sheet="C"))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
-    rows=st.lists(
-        st.lists(st.sampled_from(["a", "", " ", '"', '"b"', '""', "1", "\n", "#"]), max_size=7),
-        min_size=1,
-        max_size=4,
-    ),
-    separator=st.sampled_from(", "),
+    rows=st.lists(st.lists(st.text('a1 ,"\n', max_size=5), min_size=2, max_size=2), min_size=1, max_size=5),
+    padding=st.sampled_from(["", " "]),
+    block=st.sampled_from([1, 7, 10**6]),
 )
-def test_the_quick_split_agrees_with_the_careful_one(rows, separator):
-    text = "".join("".join(row).replace("#", separator) + separator + "z\n" for row in rows)
-
-    def cursor():
-        return delimited._Cursor(io.StringIO(), separator, sheet=False)
-
-    def unpadded(block):
-        return block.with_columns(pl.col(pl.String).str.strip_chars().fill_null("")).rows()
-
-    if (quick := cursor().split_quickly(text, ["0", "1"], ())) is not None:
-        assert unpadded(quick) == unpadded(cursor().split_carefully(text, ["0", "1"]))
+def test_quoted_cells_are_cut_as_they_were_written(path, rows, padding, block):
+    cells = [[f"<{cell}>" for cell in row] for row in rows]
+    enclosed = [[padding + '"' + cell.replace('"', '""') + '"' + padding for cell in row] for row in cells]
+    path.write_text("p,q\n" + "".join(",".join(row) + "\n" for row in enclosed))
+    with patch.object(delimited, "BLOCK_CHARACTERS", block):
+        assert read_table(path, ReadOptions(header=1, separator=",")).frame.rows() == [*map(tuple, cells)]

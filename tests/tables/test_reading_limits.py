@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from lastlook.errors import LastlookError, TooLargeError
+from lastlook.errors import TooLargeError
 from lastlook.tables import limits
 from lastlook.tables.read import delimited
 from lastlook.tables.read.reader import read_table
@@ -45,7 +45,7 @@ def test_too_many_bytes(path):
     ("content", "message"),
     [
         ("1," * 20_000 + "1\n", "columns"),
-        ("x" * 2 * limits.MAX_LINE, "characters"),
+        ("x" * 2 * limits.MAX_LINE, "bytes"),
         ("1\n" * 101, "100 rows"),
     ],
     ids=["columns", "line", "rows"],
@@ -105,11 +105,19 @@ def test_a_cell_in_the_far_corner_is_refused_under_a_cap_on_memory(path):
     assert "too many cells" in result.stderr.splitlines()[-1]
 
 
-def test_an_archive_is_not_a_workbook(path):
+def test_a_compressed_file_is_refused_by_what_it_unpacks_to(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("table.csv", "a,b\n1,2\n")
-    with pytest.raises(LastlookError, match="something else"):
+        archive.getinfo("table.csv").file_size = limits.MAX_BYTES + 1
+    with pytest.raises(TooLargeError, match="unpacks to"):
         read_table(path)
+
+
+def test_one_long_row_group_is_unpacked_in_parts(path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNPACK_MEMORY", 400 * 2**20)  # Less than the table's 480 MB.
+    table = pl.LazyFrame().select(**{f"c{i}": pl.repeat(0.5, 10**6) for i in range(60)})
+    table.sink_parquet(path, row_group_size=10**6)
+    assert read_table(path).frame.shape == (10**6, 60)
 
 
 def test_damaged_files_are_read_or_refused(tmp_path):

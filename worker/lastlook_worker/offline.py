@@ -19,7 +19,7 @@ from lastlook.export.prediction_table import beside_identifiers, prediction_tabl
 from lastlook.protocol.formatting import listed
 from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.design.features import feature_frame
-from lastlook.tables.read.reader import read_like, read_table
+from lastlook.tables.read.reader import read_again, read_like
 
 
 def check_models(bundle: Bundle) -> None:
@@ -63,7 +63,7 @@ def read_original(bundle: Bundle, file: Path) -> pl.DataFrame:
     In any other table the recorded row numbers mean other rows, and those could be test rows.
     """
     card, source = bundle.card, bundle.card.source
-    frame = read_table(file, card.reading.options).frame
+    frame = read_again(file, card.reading).frame
     names = [*card.design.features, card.design.target]
     if absent := [name for name in names if name not in frame.schema]:
         cause = f"The table lacks {listed(absent)}"

@@ -32,10 +32,13 @@ class Client:
     def upload(self, table: TableLike, name: str | None = None, **options: Any) -> Dataset:
         """A file's path, or a pandas or polars frame. `options` correct how it is read."""
         with as_upload(table) as upload:
+            fields = {"name": upload.name} if upload.is_frame and not name else {}
             if upload.kinds:
                 options["kinds"] = upload.kinds | (options.get("kinds") or {})
             files = {"file": (name or upload.name, upload.content)}
-            return self._api.post(Dataset, "/datasets", files=files, data={"options": as_json(options)})
+            return self._api.post(
+                Dataset, "/datasets", files=files, data={"options": as_json(options), **fields}
+            )
 
     def samples(self) -> list[SampleView]:
         return self._api.get(list[SampleView], "/samples")

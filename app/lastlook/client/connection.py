@@ -12,9 +12,15 @@ from pydantic import BaseModel, PrivateAttr, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from lastlook.client.frames import TableLike, as_upload
-from lastlook.errors import ConflictError, LastlookError, NotFoundError, TooLargeError, UnavailableError
+from lastlook.errors import (
+    AmbiguousError,
+    ConflictError,
+    LastlookError,
+    NotFoundError,
+    TooLargeError,
+    UnavailableError,
+)
 from lastlook.schemas.responses import ErrorView
-from lastlook.tables.read.options import AmbiguousError
 
 T = TypeVar("T")
 

@@ -31,6 +31,7 @@ class Upload(NamedTuple):
     name: str
     content: BinaryIO
     kinds: dict[str, Kind]
+    is_frame: bool = False
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def _as_parquet(frame: Any) -> Upload:
     kinds: dict[str, Kind] = {
         name: "category" for name, is_one in zip(names, categorical, strict=True) if is_one
     }
-    return Upload("table.parquet", content, kinds)
+    return Upload(f"Data frame ({len(frame):,} × {len(names):,})", content, kinds, is_frame=True)
 
 
 def _from_pandas(column: "pd.Series") -> pl.Series:

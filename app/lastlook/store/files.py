@@ -57,6 +57,11 @@ class Files:
         with TemporaryDirectory(dir=self.scratch_folder, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
+    def secure(self, path: Path) -> None:
+        """The slow part of `adopt`, which can be done while the file is being read."""
+        file_hash(path)
+        sync(path)
+
     def adopt(self, path: Path) -> str:
         """Move a scratch file into the store. Commit the row that names it afterwards."""
         # The suffix gives each row a file of its own, so deleting one never takes another's.

@@ -6,7 +6,7 @@ MAX_BYTES = 2 * 1024**3
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 250_000_000
-MAX_LINE = 1_000_000  # Characters.
+MAX_LINE = 1_000_000  # Bytes.
 MAX_CLASSES = 1_000
 # A sheet is held whole in memory, at many times the cost of a CSV.
 MAX_SHEET_CELLS = 5_000_000
@@ -27,4 +27,12 @@ def check_shape(rows: int, columns: int) -> None:
         raise TooLargeError(
             f"The table has more than {most_rows(columns):,} rows, the limit for {columns:,} columns. "
             "Upload a sample of its rows."
+        )
+
+
+def check_unpacked(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(
+            f"The file unpacks to more than {limit / 1024**2:,.0f} MB, the limit. "
+            "Upload a smaller table, or a CSV."
         )

@@ -1,4 +1,6 @@
-"""Any column as class labels."""
+"""Any column as class labels, and any name as words."""
+
+import re
 
 import polars as pl
 
@@ -14,3 +16,8 @@ def labels(column: pl.Series) -> pl.Series:
     else:
         text = values.cast(pl.String)
     return text.alias(column.name)
+
+
+def words(name: str) -> str:
+    """'PassengerId' becomes 'passenger id'."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

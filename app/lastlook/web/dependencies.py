@@ -4,11 +4,12 @@ import re
 from typing import Annotated, TypeAlias
 from urllib.parse import quote
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Form, Query, Request, Response
 
 from lastlook.schemas.requests import MAX_COMPARED, Id
 from lastlook.store.workspace import Workspace
 from lastlook.tables.limits import MAX_BYTES
+from lastlook.tables.read.options import ReadOptions
 
 UPLOAD_BYTES = MAX_BYTES + 2**20
 
@@ -43,3 +44,10 @@ class Download(Response):
 
 class Csv(Download):
     media_type = "text/csv"
+
+
+def _options(options: Annotated[str, Form(description="ReadOptions as JSON.")] = "{}") -> ReadOptions:
+    return ReadOptions.model_validate_json(options)
+
+
+Options: TypeAlias = Annotated[ReadOptions, Depends(_options)]

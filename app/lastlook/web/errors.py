@@ -10,12 +10,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lastlook.errors import LastlookError
+from lastlook.errors import AmbiguousError, LastlookError
 from lastlook.schemas.problems import explain, printable
 from lastlook.schemas.responses import ErrorView, Problem
 from lastlook.store.workspace import explain_storage_error
 from lastlook.tables.limits import MAX_BYTES
-from lastlook.tables.read.options import AmbiguousError
 from lastlook.web.rendering import render
 
 JSON_BYTES = 2**20

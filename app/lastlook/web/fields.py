@@ -8,13 +8,24 @@ from pydantic import BaseModel
 
 from lastlook.families.registry import FAMILIES
 from lastlook.protocol.metrics import METRICS
-from lastlook.tables.read.options import MARK_NAMES
+from lastlook.tables.read.options import ENCODINGS, MARK_NAMES
 
 # Any other choice is shown as it is spelled.
 LABELS: dict[Any, str] = {
     **MARK_NAMES,
     **{name: metric.label for name, metric in METRICS.items()},
     **{name: family.label for name, family in FAMILIES.items()},
+    "utf-8": "UTF-8",
+    **ENCODINGS,
+    "csv": "Text",
+    "xlsx": "Workbook",
+    "xls": "Workbook",
+    "parquet": "Parquet",
+    "arff": "ARFF",
+    "sav": "SPSS",
+    "dta": "Stata",
+    "sas7bdat": "SAS",
+    "xport": "SAS transport",
     True: "yes",
     False: "no",
     "relu": "ReLU",
@@ -69,6 +80,7 @@ def _field(name: str, declared: dict[str, Any]) -> FormField:
     values = [
         value for each in variants for value in ([each["const"]] if "const" in each else each.get("enum", []))
     ]
+    values = values or declared.get("examples", [])
     low, high = (first.get(end, first.get(f"exclusive{end.title()}")) for end in ("minimum", "maximum"))
     return FormField(
         name=name,

@@ -2,10 +2,10 @@
 
 import { on } from "../dom.js";
 import { currentView, show } from "../page.js";
-import { valueOf, valuesOf } from "./values.js";
+import { isChanged, valueOf, valuesOf } from "./values.js";
 
 // data-param keeps a control's value in the address, from which the server renders the page.
-on("input", "[data-param]", (control) => {
+function showValue(control) {
   const address = currentView();
   const { param, type } = control.dataset;
   const value = param === "position" ? control.selectedIndex : type === "member" ? valuesOf(control.form)[control.name] : valueOf(control);
@@ -13,6 +13,15 @@ on("input", "[data-param]", (control) => {
   for (const each of [value ?? []].flat()) address.searchParams.append(control.name, each);
   address.searchParams.delete("offset");
   show(address);
+}
+
+on("input", "[data-param]", showValue);
+// One may have been changed while the scripts were on their way.
+addEventListener("DOMContentLoaded", () => [...document.querySelectorAll("[data-param]")].filter(isChanged).forEach(showValue));
+
+on("input", "[data-search]", (box) => {
+  const wanted = box.value.trim().toLowerCase();
+  for (const row of document.querySelectorAll(box.dataset.search)) row.hidden = !row.dataset.name.toLowerCase().includes(wanted);
 });
 
 // A link takes along the value on the screen, which the server may not have seen yet.

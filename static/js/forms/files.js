@@ -4,6 +4,7 @@ import { ApiError, send } from "../api.js";
 import { counted, element, on } from "../dom.js";
 import { go, refresh } from "../page.js";
 import { attempt } from "./problems.js";
+import { asking } from "./questions.js";
 import { valuesOf } from "./values.js";
 
 const chosen = new WeakMap();
@@ -29,30 +30,10 @@ async function upload(form) {
   if (chosen.get(form).size > most) {
     throw new ApiError({ detail: `The file is over the limit of ${most / 2 ** 30} GB. Drop columns or rows, or save it as Parquet.` });
   }
-  try {
-    const { response } = await sendFile(form, "api/datasets", "Reading", { options: JSON.stringify(valuesOf(form)) });
+  await asking(form, async (answers) => {
+    const { response } = await sendFile(form, "api/datasets", "Reading", { options: JSON.stringify({ ...valuesOf(form), ...answers }) });
     await go(`datasets/${JSON.parse(await response.text()).id}`);
-  } catch (error) {
-    if (!error.choices?.length) throw error;
-    ask(form, error);
-  }
-}
-
-/** The file can be read in more than one way. An answer fills in that option and sends the file again. */
-function ask(form, { message, errors: [{ field }], choices }) {
-  const control = form.elements[field];
-  const buttons = choices.map(([value, label]) => {
-    const onclick = () => {
-      control.value = control.dataset.type === "json" ? JSON.stringify(value) : value;
-      // The answer is about this file only.
-      form.querySelector(".drop input").addEventListener("change", () => (control.value = ""), { once: true });
-      form.requestSubmit();
-    };
-    return element("button", { type: "button", onclick }, label);
   });
-  const question = element("div", { className: "notice stack" }, element("p", {}, message), element("p", { className: "row" }, ...buttons));
-  form.querySelector(".outcome").replaceChildren(question);
-  buttons[0].focus();
 }
 
 function seedsQuery() {
@@ -102,22 +83,21 @@ on("submit", "file-form form", (form) =>
   }),
 );
 
-on("change", "[data-picker] input", async (input) => {
+on("change", "[data-picker] input", (input) => {
   const [file] = input.files;
   if (!file) return;
-  const [select, error] = ["select", ".error"].map((part) => input.closest("[data-picker]").querySelector(part));
-  const body = new FormData();
-  body.set("file", file);
-  // Busy, so that the form cannot be sent without the file.
-  await attempt(input.form, async () => {
-    try {
-      const { response } = await send("POST", "api/datasets", body, () => {});
-      const { id, name, rows } = JSON.parse(await response.text());
-      select.add(new Option(`${name} (${counted(rows, "row")})`, id, false, true));
-      select.dispatchEvent(new Event("input", { bubbles: true }));
-    } catch (refusal) {
-      error.textContent = `${refusal.message} To say how it is read, upload it on the first page.`;
-    }
-  });
   input.value = "";
+  const [select, outcome, error] = ["select", ".asked", ".error"].map((part) => input.closest("[data-picker]").querySelector(part));
+  const add = async (answers) => {
+    const body = new FormData();
+    for (const [name, value] of Object.entries({ file, options: JSON.stringify(answers) })) body.set(name, value);
+    outcome.replaceChildren();
+    const { id, name, rows } = JSON.parse(await (await send("POST", "api/datasets", body, () => {})).response.text());
+    select.add(new Option(`${name} (${counted(rows, "row")})`, id, false, true));
+    select.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+  const explain = ({ message }) => (error.textContent = `${message} To say how it is read, upload it on the first page.`);
+  // Busy, so that the form cannot be sent without the file.
+  const upload = () => attempt(input.form, () => asking(input.form, add, upload, outcome).catch(explain));
+  upload();
 });

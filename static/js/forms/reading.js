@@ -1,32 +1,55 @@
-// Corrections to how a dataset was read. They make a new dataset, which replaces this one if nothing uses it.
+// Corrections to how a dataset was read. They make a new dataset, and the experiment's form goes along to it.
 
 import { call } from "../api.js";
 import { on } from "../dom.js";
 import { go } from "../page.js";
 import { attempt } from "./problems.js";
-import { valuesOf } from "./values.js";
+import { asking } from "./questions.js";
+import { isChanged, valuesOf } from "./values.js";
 
-function corrections(form, before) {
+function corrections(form) {
+  const before = JSON.parse(form.parentElement.getAttribute("options"));
   const options = valuesOf(form);
-  const changed = (name) => (options[name] ?? null) !== before[name];
-  // What was detected for one sheet or layout says nothing about another.
-  if (changed("sheet") && !changed("header")) delete options.header;
-  if (["sheet", "header", "separator"].some(changed)) return options;
-  const kinds = [...form.querySelectorAll("[data-column]")]
-    .filter((select) => !select.selectedOptions[0].defaultSelected)
-    .map((select) => [JSON.parse(select.dataset.column), select.value]);
-  return { ...options, kinds: { ...before.kinds, ...Object.fromEntries(kinds) } };
+  if (form.elements.sheet && isChanged(form.elements.sheet)) {
+    // What was found in one sheet says nothing about another.
+    return Object.fromEntries(Object.entries(options).filter(([name]) => isChanged(form.elements[name])));
+  }
+  const [kinds, missing_in] = [before.kinds, before.missing_in].map((given) => new Map(Object.entries(given ?? {})));
+  for (const row of form.querySelectorAll("[data-column]")) {
+    const [name, kind, markers] = [JSON.parse(row.dataset.column), row.querySelector("select"), [...row.querySelectorAll("input")]];
+    if (isChanged(kind)) kinds.set(name, kind.value);
+    if (markers.some(isChanged)) missing_in.set(name, markers.filter(({ checked }) => checked).map(({ value }) => value));
+  }
+  return { ...options, kinds: Object.fromEntries(kinds), missing_in: Object.fromEntries(missing_in) };
 }
 
-on("input", "reading-form form", (form) => (form.querySelector(".outcome").textContent = "Not applied yet."));
+const isPending = (form) => [...form.querySelectorAll("select, input:not([data-search])")].some(isChanged);
 
-on("submit", "reading-form form", (form) =>
-  attempt(form, async () => {
-    const holder = form.parentElement;
-    const api = `api/datasets/${holder.getAttribute("dataset")}`;
-    const { id } = await call("POST", `${api}/reread`, corrections(form, JSON.parse(holder.getAttribute("options"))));
-    // Refused if an experiment has come to use it meanwhile, and then it rightly stays.
-    if (holder.hasAttribute("unused")) await call("DELETE", api).catch(() => {});
-    await go(`datasets/${id}`);
-  }),
-);
+function correct(form, then = () => {}) {
+  const send = async (answers) => {
+    const api = `api/datasets/${form.parentElement.getAttribute("dataset")}/reread`;
+    const { id, columns } = await call("POST", api, { ...corrections(form), ...answers });
+    const target = columns.findIndex(({ name }) => name === JSON.parse(document.getElementById("f-target").value));
+    await go(`datasets/${id}${target < 0 ? "" : `?target=${target}`}`, { sameVisit: true });
+    then();
+  };
+  return attempt(form, () => asking(form, send, () => correct(form, then)));
+}
+
+on("input", "reading-form form", (form, { target }) => {
+  if (target.name === "sheet") return correct(form);
+  form.querySelector(".outcome").textContent = isPending(form) ? "Not applied yet. Creating the experiment applies it too." : "";
+});
+
+on("submit", "reading-form form", (form) => {
+  if (isPending(form)) return correct(form);
+  form.querySelector(".outcome").textContent = "Nothing has been changed.";
+});
+
+on("submit", "#new-experiment", (_, event) => {
+  const form = document.getElementById("reading");
+  if (!isPending(form)) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+  correct(form, () => document.getElementById("new-experiment").requestSubmit());
+});

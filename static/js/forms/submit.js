@@ -2,11 +2,12 @@
 
 import { call } from "../api.js";
 import { on } from "../dom.js";
-import { go, refresh } from "../page.js";
+import { go, refresh, settled } from "../page.js";
 import { attempt } from "./problems.js";
 import { valuesOf } from "./values.js";
 
 async function submit(form) {
+  await settled();
   const { api, body = "{}", then, chart, done, refreshOn, overtaken } = form.dataset;
   let answer;
   try {

@@ -8,7 +8,8 @@ const PARSERS = {
   member: JSON.parse,
   number,
   integer: number,
-  words: (text) => pieces(text, ";"),
+  // In -200,0 the comma is a decimal mark.
+  words: (text) => pieces(text, /;|,(?!\d{1,2}(?!\d))|(?<=\d)\s+(?=-?\d)/),
   "count-or-list": (text) => (/[,;\s]/.test(text) ? pieces(text, /[,;\s]/).map(number) : number(text)),
 };
 
@@ -19,6 +20,11 @@ export function valueOf(control) {
   if (type === "verbatim") return control.value;
   const text = control.value.trim();
   return text === "" ? undefined : (PARSERS[type] ?? String)(text);
+}
+
+export function isChanged(control) {
+  if (control.options) return control.selectedIndex !== Math.max(0, [...control.options].findIndex((option) => option.defaultSelected));
+  return ["checkbox", "radio"].includes(control.type) ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
 }
 
 /** A dot in a name nests the value. Names that start with an underscore only steer the form. */

@@ -1,7 +1,9 @@
 """Uploading tables, and correcting how they were read."""
 
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from threading import BoundedSemaphore, Lock
@@ -12,11 +14,14 @@ from sqlalchemy import func, select
 
 from lastlook.actions.data import linking
 from lastlook.actions.lookups import find_dataset
+from lastlook.protocol.formatting import numbered
 from lastlook.schemas.responses import DatasetSummary, DatasetView, ExperimentName
 from lastlook.store.files import Files, sha256_of
 from lastlook.store.models import Dataset, Experiment, uses
 from lastlook.store.workspace import Workspace, plain_storage_errors
-from lastlook.tables.read.options import ReadOptions
+from lastlook.tables.identity.fingerprints import fingerprints
+from lastlook.tables.identity.sketch import Sketches
+from lastlook.tables.read.options import Reading, ReadOptions
 from lastlook.tables.read.reader import read_table
 
 # Whole tables are held in memory, so only so many requests work on one at a time.
@@ -35,24 +40,41 @@ def received(workspace: Workspace, content: BinaryIO) -> Iterator[Path]:
 
 
 def upload(
-    workspace: Workspace, content: BinaryIO, name: str, options: ReadOptions, sample: str | None = None
+    workspace: Workspace,
+    content: BinaryIO,
+    name: str,
+    options: ReadOptions,
+    sample: str | None = None,
+    *,
+    former: Sequence[str] = (),
+    number_name: bool = False,
 ) -> DatasetView:
+    """With `number_name`, a name that another dataset has gets a number."""
     files = workspace.files
-    with received(workspace, content) as path:
-        table = read_table(path, options)
+    # Hashing, sorting and writing all let go of the interpreter, so they run side by side.
+    with received(workspace, content) as path, ThreadPoolExecutor(4) as pool:
+        secured = pool.submit(files.secure, path)
+        table = read_table(path, options, former)
+        stored, columns = pool.submit(put_table, files, table.frame), pool.submit(lambda: table.columns)
+        own, sketches = pool.submit(fingerprints, table.frame), Sketches(table.frame, table.reading.kinds)
+        wait([pool.submit(lambda: sketches.own)])
+        secured.result()
         dataset = Dataset(
             name=PureWindowsPath(name).name[:200] or "table",
             sample=sample,
             rows=table.frame.height,
-            columns=[column.model_dump(mode="json") for column in table.columns],
+            columns=[column.model_dump(mode="json") for column in columns.result()],
             reading=table.reading.model_dump(mode="json"),
-            table_file=put_table(files, table.frame),
+            table_file=stored.result(),
             original_file=files.adopt(path),
         )
         # Of two uploads at once, the second must see the first.
         with _LINKING:
-            lineages = linking.identify(workspace, table, dataset)
+            lineages = linking.identify(workspace, dataset, *own.result(), sketches)
             with workspace.write() as session:
+                if number_name:
+                    taken = session.scalars(select(Dataset.name).filter_by(deleted_at=None))
+                    dataset.name = numbered(dataset.name, set(taken))
                 linking.join_lineages(session, dataset, lineages)
                 session.add(dataset)
     return _view(dataset)
@@ -70,8 +92,18 @@ def put_table(files: Files, frame: pl.DataFrame) -> str:
 def reread(workspace: Workspace, dataset_id: int, options: ReadOptions) -> DatasetView:
     """A dataset never changes, so a correction makes a new one from the same file."""
     dataset = find(workspace, dataset_id)
+    before = Reading.model_validate(dataset.reading).options
+    # What is left out is detected anew, but it is still the same table in the same letters.
+    kept = before.model_dump(include={"member", "sheet", "encoding"})
+    options = options.model_copy(update={key: getattr(options, key) or value for key, value in kept.items()})
+    is_same_sheet = options.sheet == before.sheet
+    former = [column["name"] for column in dataset.columns] * is_same_sheet
+    name = re.sub(
+        r", corrected( [0-9]+)?$" if is_same_sheet else ", (corrected|sheet .*)( [0-9]+)?$", "", dataset.name
+    )
+    name = f"{name[:150]}, {'corrected' if is_same_sheet else f'sheet {options.sheet}'}"
     with workspace.files.path(dataset.original_file).open("rb") as content:
-        return upload(workspace, content, dataset.name, options, dataset.sample)
+        return upload(workspace, content, name, options, dataset.sample, former=former, number_name=True)
 
 
 def find(workspace: Workspace, dataset_id: int) -> Dataset:

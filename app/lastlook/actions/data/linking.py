@@ -15,12 +15,10 @@ from lastlook.store.identities import Identities, identities_of
 from lastlook.store.models import KEEPS_SKETCH, Dataset
 from lastlook.store.table_file import scan_columns
 from lastlook.store.workspace import Workspace, plain_storage_errors
-from lastlook.tables.identity.fingerprints import fingerprints
 from lastlook.tables.identity.hashing import positions
 from lastlook.tables.identity.linkage import link
 from lastlook.tables.identity.links import Linkage
 from lastlook.tables.identity.sketch import SUMMARY, Sketch, Sketches
-from lastlook.tables.read.reader import Table
 
 # Unchanged rows are looked for in every dataset. Record linkage takes longer, and tries the likeliest.
 MOST_COMPARED = 12
@@ -51,10 +49,11 @@ class Links:
         return any(len(identities.rows_among(ids)) == len(identities.rows) for ids in self.settled)
 
 
-def identify(workspace: Workspace, table: Table, dataset: Dataset) -> set[int]:
-    """Stores a new dataset's ids and sketch. Returns the lineages that it joins."""
-    files, (own, originals) = workspace.files, fingerprints(table.frame)
-    sketches, links = Sketches(table.frame, table.reading.kinds), Links(np.zeros(dataset.rows, bool))
+def identify(
+    workspace: Workspace, dataset: Dataset, own: Array, originals: Array, sketches: Sketches
+) -> set[int]:
+    """Stores a new dataset's ids and sketch, given its `fingerprints`. Returns the lineages it joins."""
+    files, links = workspace.files, Links(np.zeros(dataset.rows, bool))
     with workspace.read() as session:
         earlier = session.execute(select(Dataset, KEEPS_SKETCH).order_by(Dataset.id.desc())).all()
     _link_unchanged(files, dataset, own, [other for other, _ in earlier], links)

@@ -21,7 +21,7 @@ from lastlook.tables.design import findings, held_out
 from lastlook.tables.design.designer import Design, design_experiment
 from lastlook.tables.read.layout import folded
 from lastlook.tables.read.options import Reading
-from lastlook.tables.read.reader import read_table
+from lastlook.tables.read.reader import read_again
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,14 @@ def _conformed(files: Files, dataset: Dataset, test: Dataset, schema: Schema) ->
             f"{test.name} lacks {listed(absent, most=30)}. Columns are matched by name: add or rename them.",
             "test_dataset_id",
         )
-    own, options = (Reading.model_validate(each.reading).options for each in (dataset, test))
+    own, reading = Reading.model_validate(dataset.reading).options, Reading.model_validate(test.reading)
     kinds = {names[name]: ours[name] for name in needed if theirs[names[name]] != ours[name]}
-    markers = [marker for marker in own.missing or [] if marker not in (options.missing or [])]
-    if kinds or markers:
-        changes = {"kinds": (options.kinds or {}) | kinds, "missing": (options.missing or []) + markers}
-        table = read_table(files.path(test.original_file), options.model_copy(update=changes)).frame
+    given, given_in = reading.options.missing or [], reading.options.missing_in or {}
+    markers = [marker for marker in own.missing or [] if marker not in given]
+    by_column = {names[name]: each for name, each in (own.missing_in or {}).items() if name in needed}
+    if kinds or markers or not by_column.items() <= given_in.items():
+        changes = {"kinds": theirs | kinds, "missing": given + markers, "missing_in": given_in | by_column}
+        table = read_again(files.path(test.original_file), reading, **changes).frame
         if table.height != test.rows or not {names[name] for name in needed} <= set(table.columns):
             raise LastlookError(
                 f"Read with the missing markers of {dataset.name}, {test.name} has empty rows or columns. "

@@ -23,7 +23,7 @@ PREFIX = "probability_"
 class PredictionFile:
     def __init__(self, workspace: Workspace, schema: Schema, content: BinaryIO) -> None:
         with received(workspace, content) as path:
-            self.frame = read_table(path, ReadOptions(header=1)).frame
+            self.frame = read_table(path, ReadOptions(header=1), ask=False).frame
         self.schema = schema
         self.ids = self._numbers(own_column("row_id", schema))
         self.values = np.column_stack([self._numbers(name) for name in self._prediction_columns()])

@@ -116,7 +116,7 @@ class _Draft:
         ]
 
     def task(self, rows: Array) -> Task:
-        return self.spec.task or roles.guess_task(self.target[rows])
+        return self.spec.task or roles.guess_task(self.spec.target, self.target[rows])
 
     def split_rows(self, earlier: Array | None) -> tuple[Array, Array]:
         earlier = np.full(self.table.height, NEW, np.int8) if earlier is None else earlier
@@ -206,6 +206,15 @@ class _Draft:
     def _classes(self, values: pl.Series, training: pl.Series) -> list[str]:
         name, count = self.spec.target, values.n_unique()
         instead = "Choose regression" if values.dtype.is_numeric() else "Choose another target"
+        if roles.is_measurement(values):
+            how = (
+                instead if values.dtype.is_numeric() else "Correct its kind to number, and choose regression"
+            )
+            raise LastlookError(
+                f"'{name}' is a measurement with {count:,} different values. As classes, a near miss would "
+                f"count as wholly wrong. {how}.",
+                field="task",
+            )
         if roles.too_many_classes(values):
             raise LastlookError(
                 f"'{name}' has {count:,} different values in {len(values):,} training and validation rows. "

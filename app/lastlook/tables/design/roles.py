@@ -12,7 +12,9 @@ from lastlook.protocol.splits import NEW, TEST, TRAIN, VALIDATION
 from lastlook.protocol.task import Array, Kind, Task
 from lastlook.tables.design.prose import is_prose
 from lastlook.tables.limits import MAX_CLASSES
-from lastlook.tables.value_text import labels
+from lastlook.tables.read.cell_patterns import BOUND
+from lastlook.tables.read.text_kinds import FEW_LABELS
+from lastlook.tables.value_text import labels, words
 
 GLANCE_ROWS = 2000
 MIN_ROWS = 20  # Fewer values than this can look like row numbers by chance.
@@ -28,6 +30,8 @@ NEGATIVE_LABEL = re.compile(
     r"|(no|not|non|never|without)([-_ ].*)?|(.*[-_ ])?neg(ative)?|.*[-−]"
 )
 
+CLASS_NAME = re.compile(r"(.* )?(label|class|category|cluster|digit|letter|species|type|genre|topic)( id)?")
+PLAIN_TARGET_NAME = re.compile(r"y|target|outcome|output|column [0-9]+")
 _STUDIED = "subject|subj|patient|participant"
 _PERSON = f"{_STUDIED}|person|individual|user|customer|client|speaker|donor"
 _THING = "row|record|sample|serial|case|order|invoice|account|ticket|item|obs|observation|entry"
@@ -65,11 +69,6 @@ class TypedColumns:
         return self.columns[name]
 
 
-def words(name: str) -> str:
-    """'PassengerId' becomes 'passenger id'."""
-    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-
-
 def glance(rows: Array, most: int = GLANCE_ROWS) -> Array:
     """At most `most` of these rows, from all over the table and in order."""
     if len(rows) <= most:
@@ -88,15 +87,40 @@ def named_sets(series: pl.Series) -> Array:
     return names.replace_strict(SET_NAMES, default=NEW, return_dtype=pl.Int8).fill_null(NEW).to_numpy()
 
 
-def guess_task(target: pl.Series) -> Task:
-    """Numbers are classes if there are two of them, or a few whole ones that each occur again."""
+def guess_task(name: str, target: pl.Series) -> Task:
+    """Numbers are classes if there are two of them, or whole ones that repeat and are few or only number."""
     if not target.dtype.is_numeric():
         return "classification"
-    if target.head(GLANCE_ROWS).n_unique() > MOST_NUMBERED_CLASSES:
+    if target.head(GLANCE_ROWS).n_unique() > MAX_CLASSES // 2:
         return "regression"
     counts = target.unique_counts().to_numpy()
-    are_few = len(counts) <= MOST_NUMBERED_CLASSES and _is_whole(target) and counts.min(initial=2) > 1
-    return "classification" if len(counts) <= 2 or are_few else "regression"
+    if len(counts) <= 2:
+        return "classification"
+    if not _is_whole(target) or too_many_classes(target):
+        return "regression"
+    are_few = len(counts) <= MOST_NUMBERED_CLASSES and counts.min() > 1
+    # A count thins out towards its ends, where numbered classes are about equally common.
+    are_even = counts.min() >= max(5, counts.max() / 4) and (target.min(), target.max()) in [
+        (0, len(counts) - 1),
+        (1, len(counts)),
+    ]
+    are_named = CLASS_NAME.fullmatch(words(name)) and np.median(counts) >= 3
+    are_classes = are_few or are_named or (are_even and PLAIN_TARGET_NAME.fullmatch(words(name)))
+    return "classification" if are_classes else "regression"
+
+
+def is_measurement(target: pl.Series) -> bool:
+    """Whether its many values are amounts, also where bounds or units made labels of them."""
+    if (count := target.n_unique()) <= FEW_LABELS:
+        return False
+    if target.dtype.is_numeric():
+        return not _is_whole(target)
+    distinct = labels(target.unique())
+    amounts = distinct.str.contains(rf"^({BOUND})?-?[0-9]*[.,][0-9]+( ?\pL+)?$|^({BOUND})?[0-9]+ \pL{{1,3}}$")
+    has_bounds = distinct.str.contains(f"^{BOUND}[0-9.]+$").any()
+    are_numbers = distinct.str.contains(f"^({BOUND})?-?[0-9.,]+$").sum() >= 0.8 * count
+    # Diagnoses such as 250.01 are classes if each has many rows.
+    return (has_bounds and are_numbers) or (amounts.sum() >= 0.7 * count and len(target) < 20 * count)
 
 
 def too_many_classes(target: pl.Series) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from lastlook.errors import LastlookError
+from lastlook.errors import AmbiguousError, LastlookError
 from lastlook.protocol import later_splits, splits
 from lastlook.protocol.experiment import DEFAULT_FOLDS, MOST_ROWS_FOLDED, SplitSpec
 from lastlook.protocol.formatting import listed
@@ -11,7 +11,6 @@ from lastlook.protocol.splits import NEW, TEST, TRAIN, UNUSED, VALIDATION
 from lastlook.protocol.task import Array, Kind, Ungrouped
 from lastlook.tables import chem
 from lastlook.tables.design import roles
-from lastlook.tables.read.options import AmbiguousError
 from lastlook.tables.value_text import labels
 
 FEWEST_FOLD_ROWS = 4

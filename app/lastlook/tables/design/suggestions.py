@@ -10,6 +10,7 @@ from lastlook.protocol.experiment import SplitSpec
 from lastlook.protocol.task import Kind, TargetScale, Task
 from lastlook.tables.design import roles, row_sets
 from lastlook.tables.design.target_scale import reason_for_log
+from lastlook.tables.value_text import words
 
 TARGET_NAME = re.compile(r"(target|label|class|outcome|response|measured)( .*)?|y|survived|species|diagnosis")
 
@@ -44,7 +45,7 @@ def suggest(frame: pl.DataFrame, kinds: dict[str, Kind], target: str | None = No
     for_log = reason_for_log(target, values.to_numpy()) if kinds[target] == "number" else None
     return Suggestions(
         target=target,
-        task=roles.guess_task(values),
+        task=roles.guess_task(target, values),
         classes=classes,
         positive_class=roles.likely_positive(classes, values) if len(classes) == 2 else None,
         left_out={name: finding.message for name, finding in left_out.items() if name != target},
@@ -65,5 +66,5 @@ def proposed_split(table: roles.TypedColumns, target: str) -> tuple[SplitSpec, s
 def _likely_target(table: roles.TypedColumns, names: list[str]) -> str:
     """A column named like a target, or else the last that could be one."""
     possible = [name for name in names if table.kinds[name] in ("number", "category")]
-    named = [name for name in possible if TARGET_NAME.fullmatch(roles.words(name))]
+    named = [name for name in possible if TARGET_NAME.fullmatch(words(name))]
     return (named or possible or list(table.columns))[-1]

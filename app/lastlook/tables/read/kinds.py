@@ -1,208 +1,232 @@
-"""Each column's kind and values. What a column leaves open, other columns settle, or else the user."""
+"""One column's kind, and its values in each way that they can be read."""
 
+import math
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import polars as pl
 
-from lastlook.errors import LastlookError
-from lastlook.protocol.formatting import counted, listed
-from lastlook.protocol.task import Kind
+from lastlook.protocol.formatting import counted
+from lastlook.protocol.task import Array, Kind
 from lastlook.tables.read.cell_patterns import (
+    BOUND,
     MISSING_AMONG_LABELS,
     is_missing,
     like_date,
-    like_number,
     quoted,
     tidy,
     without,
 )
-from lastlook.tables.read.column_builder import Gathered
-from lastlook.tables.read.numbers_and_dates import DATE, Parsed, parse_dates, parse_numbers
-from lastlook.tables.read.options import AmbiguousError, Reading, ReadOptions
-from lastlook.tables.read.text_kinds import FEW_LABELS, are_region_codes, kind_of_words, near_twins
+from lastlook.tables.read.dates import DATE, in_range, parse_dates
+from lastlook.tables.read.grid import spelled
+from lastlook.tables.read.numbers import (
+    EXACT_INTEGERS,
+    FRACTION,
+    holds_codes,
+    like_quantity,
+    parse_numbers,
+    whole_numbers,
+)
+from lastlook.tables.read.parsed import Parsed
+from lastlook.tables.read.text_kinds import (
+    FEW_LABELS,
+    are_region_codes,
+    kind_of_words,
+    names_codes,
+    near_twins,
+)
 from lastlook.tables.value_text import labels
 
-_OPTION = {"number": "decimal", "date": "day_first"}
+_KIND_OF: dict[object, Kind] = {pl.Float64(): "number", DATE: "date"}
+_LOOKS: dict[Kind, Callable[[str], bool]] = {"date": like_date, "number": like_quantity}
+_TRUTHS = {
+    case(word): digit
+    for word, digit in [("false", "0"), ("true", "1")]
+    for case in (str.lower, str.title, str.upper)
+}
 
 
-class Typing:
-    """Types the gathered columns. With `trained` they are a prediction upload, in which nothing may be lost.
+@dataclass
+class Typed:
+    """Polars reads a name such as ^a$ as a pattern, so the series here go unnamed.
 
-    `given` holds each column's name and its kind, if that is known. `usual` is what an option is taken
-    to be when neither the user nor the file says.
+    `kind` and `keeps_na` start as what is known of the column. `read` leaves either `values`, or `parsed` if
+    the cells are numbers or dates that other columns or the user may have to settle.
     """
 
-    def __init__(
-        self,
-        gathered: Gathered,
-        given: dict[str, Kind | None],
-        options: ReadOptions,
-        usual: ReadOptions,
-        trained: Reading | None,
-    ) -> None:
-        self.options, self.trained, self.lines = options, trained, gathered.lines
-        self.forced = options.kinds or {}
-        self.markers = [marker.strip() for marker in options.missing or []]
-        self.notes: list[str] = []
-        self.region_columns: list[str] = []
-        self.kinds: dict[str, Kind] = {}
+    name: str
+    kind: Kind | None
+    markers: list[str]
+    own_markers: list[str] | None
+    is_declared: bool
+    lines: Array | None
+    keeps_na: bool | None = None
+    unit: str | None = None
+    trained_unit: str | None = None
+    values: pl.Series = field(default_factory=pl.Series)
+    parsed: Parsed | None = None
+    bounds: pl.Series | None = None  # Each cell's < or >, if any has one.
+    marked: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
-        # Polars reads a name such as ^a$ as a pattern, so columns go unnamed until the end.
-        read = {name: self._read(name, given[name], gathered.columns.pop(0).alias("")) for name in given}
-        parsed = {name: column for name, column in read.items() if isinstance(column, Parsed)}
-        self.settled: dict[str, Any] = {}
-        for kind, option in _OPTION.items():
-            proved = {column.proves for column in parsed.values() if column.kind == kind} - {None}
-            proved |= gathered.marks if kind == "number" else set()
-            found = proved.pop() if len(proved) == 1 else None if proved else getattr(usual, option)
-            self.settled[option] = found if getattr(options, option) is None else getattr(options, option)
-        if not trained:
-            self._ask_about_strays(parsed)
+    def read(self, cells: pl.Series) -> None:
+        self.is_declared &= cells.dtype == pl.String
+        typed, text = _parts(cells)
+        if typed is None and text is not None and self.kind in (None, "number") and not self.is_declared:
+            typed = whole_numbers(text)
+            text = text if typed is None else None
+        if self.kind is None and text is None and typed is not None and self._holds_named_codes(typed):
+            self.kind = "category"
+        if text is None and typed is not None and self.kind in (None, _KIND_OF[typed.dtype]):
+            return self.finish(typed)
+        text = self._unmarked(self._tidied(spelled(cells)), self.markers + (self.own_markers or []))
+        if self.kind == "number":
+            self.parsed = self._parse("number", text.replace(_TRUTHS), typed)
+        elif self.kind == "date":
+            self.parsed = self._parse("date", text, typed)
+        elif self.kind is None:
+            self.parsed = self._as_values(text, typed)
+        if self.parsed is None:
+            self.as_words(text)
 
-        self.columns: dict[str, pl.Series] = {}
-        for name in given:
-            column = read.pop(name)
-            values = self._settle(name, column) if isinstance(column, Parsed) else column
-            if values.dtype == pl.Float64:
-                self.kinds[name], values = "number", self._without_markers(values)
-            elif values.dtype == DATE:
-                self.kinds[name] = "date"
-            self.columns[name] = values
+    def _tidied(self, text: pl.Series) -> pl.Series:
+        tidied = tidy(text)
+        if not self.is_declared or tidied is text:
+            return tidied
+        filled = without(text, tidied.is_null())
+        return tidied if tidied.n_unique() == filled.n_unique() else filled
 
-    def _read(self, name: str, kind: Kind | None, column: pl.Series) -> pl.Series | Parsed:
-        if column.dtype != pl.String:
-            if kind in (None, "number" if column.dtype == pl.Float64 else "date"):
-                return column
-            column = labels(column)
-        text = tidy(column, self.markers)
-        if kind == "number":
-            return parse_numbers(text)
+    def _holds_named_codes(self, values: pl.Series) -> bool:
+        if values.dtype != pl.Float64 or not names_codes(self.name):
+            return False
+        return bool((values % 1 == 0).all()) and 2 < values.n_unique() <= 0.9 * values.count()
+
+    def _parse(self, kind: Kind, text: pl.Series, typed: pl.Series | None) -> Parsed:
+        """A sheet's typed cells keep their values."""
+        known = (
+            without(typed, text.is_null()) if typed is not None and _KIND_OF[typed.dtype] == kind else None
+        )
+        written = text if known is None else without(text, known.is_not_null())
         if kind == "date":
-            return parse_dates(text, from_numbers=True)
-        return (None if kind else self._as_values(name, text)) or self._as_words(name, text, kind)
+            parsed = parse_dates(written, from_numbers=self.kind == "date")
+        else:
+            if written.str.contains(f"^{BOUND}.?[0-9]").any():
+                self.bounds = written.str.extract(f"^({BOUND}).?[0-9]")
+                written = written.str.replace(f"^{BOUND}", "")
+            parsed = parse_numbers(written, self.trained_unit)
+        if known is None:
+            return replace(parsed, text=text)
+        if (self.unit, parsed.unit) == (FRACTION, "%"):
+            parsed = replace(
+                parsed, readings={way: each / 100 for way, each in parsed.readings.items()}, unit=None
+            )
+        return replace(
+            parsed, text=text, readings={way: each.fill_null(known) for way, each in parsed.readings.items()}
+        )
 
-    def _as_values(self, name: str, text: pl.Series) -> Parsed | None:
+    def _as_values(self, text: pl.Series, typed: pl.Series | None) -> Parsed | None:
         """The column as numbers or dates, if that is what it holds, perhaps but for some stray words."""
         sample = text.drop_nulls()
         sample = sample.gather_every(len(sample) // 200 + 1)
-        cells = sample.filter(~is_missing(sample)).to_list()
-        for alike, parse in (like_date, parse_dates), (like_number, parse_numbers):
-            if sum(map(alike, cells)) * 2 < len(cells):
+        cells = Counter(sample.filter(~is_missing(sample)))
+        for kind, alike in _LOOKS.items():
+            if sum(count for cell, count in cells.items() if alike(cell)) * 2 < cells.total():
                 continue
-            parsed = parse(text)
-            values, strays = parsed.values.drop_nulls(), parsed.strays()
-            if values.is_empty() or len(values) < len(strays) or parsed.holds_codes():
-                continue
-            if strays.is_empty():
+            if self._fits(parsed := self._parse(kind, text, typed)):
                 return parsed
-            share = len(values) / (len(values) + len(strays))
-            # Many different words among whole numbers make a column of codes, such as ticket numbers.
-            measured = share >= 0.9 and (parsed.kind == "date" or parsed.proves)
-            # A few values beside a frequent word make a scale, such as 0, 1, 2, 3+.
-            varied = values.n_unique() > (4 if share >= 0.95 else FEW_LABELS)
-            if varied and (measured or text.gather(strays).n_unique() <= 10):
-                return parsed
-            if share >= 0.75 or len(strays) == 1:
-                self.notes.append(
-                    f"{self._stray(name, parsed)} It was read as labels; to read it as {parsed.kind}s, "
-                    "set its kind or add a missing marker."
-                )
         return None
 
-    def _as_words(self, name: str, text: pl.Series, kind: Kind | None) -> pl.Series:
-        distinct = text.drop_nulls().unique(maintain_order=True)
-        markers = [*MISSING_AMONG_LABELS, "NA"]
-        if name in self.trained.region_columns if self.trained else are_region_codes(distinct):
-            self.region_columns.append(name)
-            markers.remove("NA")
-        if distinct.is_in(markers).any():
-            text, distinct = without(text, text.is_in(markers)), distinct.filter(~distinct.is_in(markers))
-        self.kinds[name] = kind or kind_of_words(distinct, text.count())
-        if self.kinds[name] == "smiles":
-            return without(text, is_missing(text))
-        if self.kinds[name] == "category" and (twins := near_twins(distinct)):
-            self.notes.append(
-                f"In '{name}', {twins} are two labels. If they mean the same, correct the file."
+    def _fits(self, parsed: Parsed) -> bool:
+        values, strays, text = parsed.values.drop_nulls(), parsed.strays(), parsed.text
+        is_whole = parsed.kind == "number" and not parsed.proves
+        if values.is_empty() or len(values) < len(strays) or (is_whole and holds_codes(text)):
+            return False
+        if parsed.kind == "number" and self._holds_named_codes(values):
+            self.kind = "category"
+            return False
+        if self.is_declared and not _may_convert(parsed):
+            return False
+        if strays.is_empty() and not parsed.is_doubtful and self.bounds is None:
+            return True
+        share = len(values) / (len(values) + len(strays))
+        # Many different words among whole numbers make a column of codes, such as ticket numbers.
+        measured = share >= 0.9 and not is_whole
+        # A few values beside a frequent word make a scale, such as 0, 1, 2, 3+.
+        is_scale = share < 0.95 or (strays.is_empty() and is_whole)
+        if values.n_unique() > (FEW_LABELS if is_scale else 4) and (
+            measured or text.gather(strays).n_unique() <= 10
+        ):
+            return True
+        if len(strays) and (share >= 0.75 or len(strays) == 1):
+            advice = (
+                f"It was read as labels; to read it as {parsed.kind}s, set its kind or add a missing marker."
             )
-        return text
+            self.notes.append(f"{self.stray(parsed)} {advice}")
+        return False
 
-    def _ask_about_strays(self, parsed: dict[str, Parsed]) -> None:
-        open_kinds = {
-            n: column.kind for n, column in parsed.items() if n not in self.forced and len(column.strays())
-        }
-        if not open_kinds:
+    def as_words(self, text: pl.Series) -> None:
+        distinct, self.parsed, self.bounds = text.unique(maintain_order=True).drop_nulls(), None, None
+        if self.keeps_na is None:
+            self.keeps_na = are_region_codes(distinct.head(1000))
+        usual = [*MISSING_AMONG_LABELS, *["NA"] * (not self.keeps_na)]
+        found = distinct.filter(distinct.is_in(usual)).to_list() if self.own_markers is None else []
+        if found and self.is_declared:
+            self.own_markers = []
+        elif found:
+            text, distinct = self._unmarked(text, found), distinct.filter(~distinct.is_in(found))
+        self.kind = self.kind or kind_of_words(distinct, text.count())
+        self.values = without(text, is_missing(text)) if self.kind == "smiles" else text
+        if self.kind == "category" and (twins := near_twins(distinct)):
+            self.notes.append(
+                f"In '{self.name}', {twins} are two labels. If they mean the same, correct the file."
+            )
+
+    def finish(self, values: pl.Series) -> None:
+        self.kind = _KIND_OF[values.dtype]
+        if self.kind == "date":
+            self.values = in_range(values)
             return
-        name, *others = open_kinds
-        also = f" The same goes for {listed(others)}." if others else ""
-        raise AmbiguousError(
-            f"{self._stray(name, parsed[name])}{also} Correct the file, add a missing marker, or set the "
-            f"kind: as a {open_kinds[name]} such cells are missing; as a category each value is a label.",
-            "kinds",
-            [
-                (self.forced | open_kinds, "Read those cells as missing"),
-                (self.forced | dict.fromkeys(open_kinds, "category"), "Read every value as a label"),
-            ],
-        )
+        if not math.isfinite(values.sum()):
+            if infinite := int(values.is_infinite().sum()):
+                self.notes.append(f"In '{self.name}', {counted(infinite, 'infinite value')} became missing.")
+            values = without(values, ~values.is_finite())
+        self.values = self._unmarked(values, self.markers + (self.own_markers or []))
 
-    def _settle(self, name: str, parsed: Parsed) -> pl.Series:
-        strays, row, way = len(parsed.strays()), parsed.first_doubt(), self.settled[_OPTION[parsed.kind]]
-        if self.trained and name not in self.forced and (strays or (row is not None and way is None)):
-            return self._as_words(name, parsed.text, "text")  # The model does not need it.
-        if strays:
-            if self.trained:
-                raise LastlookError(
-                    f"{self._stray(name, parsed)} The model needs a {parsed.kind} or an empty cell."
-                )
-            if not parsed.values.count():
-                raise LastlookError(f"Column '{name}' holds no {parsed.kind}s. Choose another kind.", "kinds")
-            self.notes.append(f"{self._stray(name, parsed)} {counted(strays, 'cell')} became missing.")
-        if parsed.remark:
-            self.notes.append(f"{parsed.remark} in '{name}'.")
-        if row is None:
-            return parsed.values
-        if way is None:
-            raise self._question(name, parsed, row)
-        values = parsed.readings[way]
-        if parsed.kind == "date" or (way == ".") == ("," in parsed.text[row]):
-            self.notes.append(f"In '{name}', {quoted(parsed.text[row])} was read as {_spelled(values, row)}.")
-        return values
-
-    def _question(self, name: str, parsed: Parsed, row: int) -> AmbiguousError:
-        one, other = (_spelled(values, row) for values in parsed.readings.values())
-        if parsed.kind == "date":
-            ways = ["Day first", "Month first"]
-            advice = "Say whether the day or the month comes first, or write dates as 2024-01-31."
-        else:
-            ways = ["Decimal point", "Decimal comma"]
-            advice = "Say which is the decimal mark, or write numbers without thousands marks."
-        choices = list(zip(parsed.readings, [f"{ways[0]}: {one}", f"{ways[1]}: {other}"], strict=True))
-        doubt = f"{quoted(parsed.text[row])} in column '{name}', {self._place(row)}, can be {one} or {other}"
-        return AmbiguousError(
-            f"{doubt}, and the file does not show which. {advice}", _OPTION[parsed.kind], choices
-        )
-
-    def _without_markers(self, values: pl.Series) -> pl.Series:
-        """A marker matches by value, so that -200 also covers -200.0."""
-        unwanted = []
-        for marker in self.markers:
+    def _unmarked(self, cells: pl.Series, markers: list[str]) -> pl.Series:
+        """Numbers match by value, so that -200 also covers -200.0."""
+        for marker in markers:
             with suppress(ValueError):
-                unwanted.append(float(marker.replace(",", ".").replace("−", "-")))
-        numbers = values.to_numpy()
-        missing = np.isnan(numbers) | np.isin(numbers, unwanted)
-        return without(values, pl.Series(missing)) if missing.sum() > values.null_count() else values
+                is_text = cells.dtype == pl.String
+                matches = cells == (marker if is_text else float(marker.replace(",", ".").replace("−", "-")))
+                cells = without(cells, matches)
+                self.marked += Counter({marker: int(matches.sum())})
+        return cells
 
-    def _stray(self, name: str, parsed: Parsed) -> str:
+    def stray(self, parsed: Parsed) -> str:
         strays = parsed.strays()
         more = f", and {counted(len(strays) - 1, 'more cell')} like it" if len(strays) > 1 else ""
-        cell = quoted(parsed.text[strays[0]])
-        return f"Column '{name}' has {cell} in {self._place(strays[0])}, which is not a {parsed.kind}{more}."
+        return f"{self.cell(parsed, strays[0])}, which is not a {parsed.kind}{more}."
 
-    def _place(self, row: int) -> str:
-        return f"row {row:,}" if self.lines is None else f"row {row:,} (line {self.lines[row]:,})"
+    def cell(self, parsed: Parsed, row: int) -> str:
+        line = "" if self.lines is None else f" (line {self.lines[row]:,})"
+        return f"Column '{self.name}' has {quoted(parsed.text[row])} in row {row:,}{line}"
 
 
-def _spelled(values: pl.Series, row: int) -> str:
-    cell = values.slice(row, 1)
-    return (cell.dt.to_string("%-d %B %Y") if cell.dtype == DATE else labels(cell))[0] or "missing"
+def _parts(cells: pl.Series) -> tuple[pl.Series | None, pl.Series | None]:
+    """A column's numbers or dates, and its text. Either is None where it has none."""
+    if cells.dtype == pl.Struct:
+        typed, text = cells.struct["value"], cells.struct["text"]
+        return (typed if typed.count() else None), (text if text.count() or not typed.count() else None)
+    if cells.dtype.is_integer() and not (cells.cast(pl.Float64).abs() >= EXACT_INTEGERS).any():
+        return cells.cast(pl.Float64), None
+    return (cells, None) if cells.dtype in (pl.Float64, DATE) else (None, labels(cells))
+
+
+def _may_convert(parsed: Parsed) -> bool:
+    """Declared strings stay labels, unless they are dates or too varied for that, and no two would merge."""
+    text = parsed.text.filter(parsed.values.is_not_null())
+    distinct = text.n_unique()
+    are_amounts = distinct > FEW_LABELS and not parsed.text.str.contains("^[0-9]+$").all()
+    return (parsed.kind == "date" or are_amounts) and parsed.values.drop_nulls().n_unique() == distinct

@@ -6,25 +6,18 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+
+import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.protocol.formatting import counted, listed
 from lastlook.tables.limits import check_shape
-from lastlook.tables.read.cell_patterns import MISSING_AMONG_VALUES, PADDING, TOTAL, like_date, like_number
+from lastlook.tables.read.cell_patterns import MISSING_AMONG_VALUES, PADDING, SUMMARY, is_value
+from lastlook.tables.read.grid import Record
 from lastlook.tables.read.options import NO_HEADER, Reading
 
 _MISSING = frozenset(["", *MISSING_AMONG_VALUES])
 ROW_NAMES = "row_name"
-
-
-class CsvRecord(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
 
 
 @dataclass
@@ -34,54 +27,60 @@ class Layout:
     names: list[str]  # As written, one for each cell of a row; empty where there is none.
     notes: list[str]
     top: int  # The first line that is no title or header. From here to `first_line`, none holds data.
+    valued: list[int]  # The columns that seem to hold numbers or dates.
     has_units: bool = False
 
 
-class RaggedError(LastlookError):
-    def __init__(self, record: CsvRecord, width: int, other: str = "the table") -> None:
-        super().__init__(
-            f"Line {record.line:,} has {counted(len(record.cells), 'cell')}, but {other} has {width:,}, "
-            "so values cannot be matched to columns. Correct the file, or set the separator and header line."
-        )
+def misfit(line: int, cells: int, width: int, other: str = "the table") -> LastlookError:
+    return LastlookError(
+        f"Line {line:,} has {counted(cells, 'cell')}, but {other} has {width:,}, "
+        "so values cannot be matched to columns. Correct the file, or set the separator and header line."
+    )
 
 
-def usual_width(records: list[CsvRecord]) -> int:
+def usual_width(records: list[Record]) -> int:
     """The number of cells in a row, judged by the later records, which lie below any titles."""
     everywhere = Counter(len(record.cells) for record in records)
     below = Counter(len(record.cells) for record in records[len(records) // 2 :])
     return max(everywhere, key=lambda width: (below[width] + everywhere[width], width))
 
 
-def is_value(cell: str) -> bool:
-    return like_number(cell) or like_date(cell)
-
-
 def find_layout(
-    records: list[CsvRecord], header: int | None, known: frozenset[str], trained: Reading | None
+    records: list[Record], header: int | None, known: frozenset[str], trained: Reading | None
 ) -> Layout:
     """`records` are the file's first, without the empty ones. A record with `known` names is the header.
 
     With `trained` the file is one to predict on, where even a sparse or odd first row is a row.
     """
+    if not records:
+        raise LastlookError("The file holds no table. Upload one with a header and rows.")
     if header:
         head = _Head([record for record in records if record.line >= header] or records)
         if head.records[0].line != header:
             raise LastlookError(f"Line {header:,} is empty or missing, so it cannot be the header.", "header")
-        names: CsvRecord | None = head.records[0]
+        names: Record | None = head.records[0]
     else:
         head = _Head(records)
         names = head.naming(known) or (head.find_header() if header is None else None)
+        above = head.records[: head.records.index(names)] if names else []
+        names = above[-1] if names and above and head.stacks(above[-1], names) else names
 
     if names is None:
         start = head.rows[0] if trained else head.first_full()
         if header is None:
             head.refuse_misfit_above(start)
         notes = ["No header was found, so the columns are numbered."] if header is None else []
-        top = 1 if start is records[0] else start.line
-        return Layout(NO_HEADER, start.line, [""] * head.width, _skipped(records, start) + notes, top)
+        top = 1 if start.line == records[0].line else start.line
+        return Layout(
+            NO_HEADER, start.line, [""] * head.width, _skipped(records, start) + notes, top, head.valued
+        )
 
     notes = _skipped(records, names)
     below = [record for record in head.records if record.line > names.line]
+    cells, last_line = head.aligned(names) or names.cells, names.line
+    if len(below) > 1 and head.stacks(names, below[0]):
+        last_line, cells = below[0].line, _joined(names.cells, below.pop(0).cells)
+        notes.append(f"Lines {names.line:,} and {last_line:,} were joined into the names.")
     has_units = len(below) > 1 and head.holds_units(below[0])
     if has_units and trained:
         has_units = trained.has_units and head.count(below[0].cells)[0] > 0
@@ -89,23 +88,43 @@ def find_layout(
         notes.append(f"Line {below.pop(0).line:,} holds units, and was skipped.")
     if not below:
         raise LastlookError("The file has a header but no rows. Upload a table with its data.")
-    cells = head.aligned(names) or names.cells
     if len(cells) < head.width and head.leaves_out_row_names(names):
         cells = [ROW_NAMES, *cells]
         notes.append(f"The header is one name short, so the first column was read as '{ROW_NAMES}'.")
-    return Layout(names.line, below[0].line, cells, notes, names.line + 1, has_units)
+    return Layout(names.line, below[0].line, cells, notes, last_line + 1, head.valued, has_units)
 
 
-def _skipped(records: list[CsvRecord], start: CsvRecord) -> list[str]:
-    count = records.index(start)
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """A group's name stands for the columns up to the next one."""
+    groups = pl.Series(upper).replace("", None).forward_fill().fill_null("")
+    return [
+        f"{group} {name}".strip() if name not in ("", group) else own or name
+        for group, own, name in zip(groups, upper, lower, strict=True)
+    ]
+
+
+def _padded(records: list[Record]) -> list[Record]:
+    """Rows that omit their last cells, made as long as the names above them."""
+    first_row = next((i for i, record in enumerate(records) if any(map(is_value, record.cells))), 1)
+    names = records[max(0, first_row - 1)]
+    if names.cells[0].startswith("#") or names.filled < max(len(names.cells) - 1, usual_width(records)):
+        return records
+    width = len(names.cells) - (not names.cells[-1])
+    return [
+        Record(line, cells + [""] * (width - len(cells)) * (line > names.line)) for line, cells in records
+    ]
+
+
+def _skipped(records: list[Record], start: Record) -> list[str]:
+    count = sum(record.line < start.line for record in records)
     return [f"Skipped {counted(count, 'line')} above the table, which starts on line {start.line:,}."][:count]
 
 
 class _Head:
     """A file's first records. Names show themselves as words in columns that hold numbers or dates."""
 
-    def __init__(self, records: list[CsvRecord]) -> None:
-        self.records = records
+    def __init__(self, records: list[Record]) -> None:
+        self.records = records = _padded(records)
         self.width = usual_width(records)
         check_shape(0, self.width)
         self.rows = [record for record in records if len(record.cells) == self.width]
@@ -114,7 +133,7 @@ class _Head:
         self.valued = [i for i in range(self.width) if _holds_values([record.cells[i] for record in body])]
         self.worded = sorted(set(range(self.width)) - set(self.valued))
 
-    def aligned(self, record: CsvRecord) -> list[str] | None:
+    def aligned(self, record: Record) -> list[str] | None:
         """The record as one name for each column, if it can be."""
         cells, rows = record.cells, [row for row in self.rows if row.line > record.line]
         if len(cells) == self.width + 1 and cells[0] == "#":
@@ -125,7 +144,7 @@ class _Head:
             return cells + [""] * (self.width - len(cells))
         return None
 
-    def leaves_out_row_names(self, record: CsvRecord) -> bool:
+    def leaves_out_row_names(self, record: Record) -> bool:
         """Whether the record heads rows as R writes them: each starts with its own name or number."""
         rows = [row.cells for row in self.records if row.line > record.line]
         if record.filled != self.width - 1 or any(map(is_value, record.cells)):
@@ -141,8 +160,8 @@ class _Head:
         values = sum(map(is_value, present))
         return len(present) - values, values
 
-    def naming(self, known: frozenset[str]) -> CsvRecord | None:
-        def matches(record: CsvRecord) -> int:
+    def naming(self, known: frozenset[str]) -> Record | None:
+        def matches(record: Record) -> int:
             return len(known.intersection(map(folded, record.cells)))
 
         best = max(self.records[:50], key=matches) if known else None
@@ -153,8 +172,8 @@ class _Head:
             return best
         return None
 
-    def find_header(self) -> CsvRecord | None:
-        candidates: list[tuple[tuple[int, int, int], CsvRecord]] = []
+    def find_header(self) -> Record | None:
+        candidates: list[tuple[tuple[int, int, int], Record]] = []
         for record in self._below_preamble():
             if (cells := self.aligned(record)) is None:
                 continue
@@ -175,7 +194,7 @@ class _Head:
         self.refuse_misfit_above(first)
         return first if self._unlike_rows(first) else None
 
-    def _below_preamble(self) -> list[CsvRecord]:
+    def _below_preamble(self) -> list[Record]:
         """Details such as "Rows, 344" can pass for rows; an empty line and then names give them away."""
         for index, (above, record) in enumerate(pairwise(self.records[:20]), 1):
             if len(above.cells) == self.width and self._all_words(above):
@@ -184,22 +203,22 @@ class _Head:
                 return self.records[index:]
         return self.records
 
-    def _all_words(self, record: CsvRecord) -> bool:
+    def _all_words(self, record: Record) -> bool:
         return record.filled >= self.usual_fill and 0 < self.count(record.cells)[0] == len(self.valued)
 
-    def first_full(self) -> CsvRecord:
+    def first_full(self) -> Record:
         for record in self.rows:
             if record.filled * 2 > self.usual_fill or self.count(record.cells)[1]:
                 return record
         return self.rows[0]
 
-    def refuse_misfit_above(self, start: CsvRecord) -> None:
+    def refuse_misfit_above(self, start: Record) -> None:
         """With no sure header below it, a line of the wrong length is a broken row rather than a title."""
         for record in self.records[: self.records.index(start)][-1:]:
             if record.line == start.line - 1 and record.filled > 1 and len(record.cells) != self.width:
-                raise RaggedError(record, self.width, f"line {start.line:,}")
+                raise misfit(record.line, len(record.cells), self.width, f"line {start.line:,}")
 
-    def _unlike_rows(self, first: CsvRecord) -> bool:
+    def _unlike_rows(self, first: Record) -> bool:
         """Whether a record without tell-tale words is a header all the same."""
         rows = [row.cells for row in self.rows if row.line > first.line]
         columns = {i: {cells[i] for cells in rows} - {""} for i in self.worded}
@@ -221,7 +240,23 @@ class _Head:
             return _rises(heads)
         return len(numbers) > 2 and numbers == list(range(len(numbers)))
 
-    def holds_units(self, record: CsvRecord) -> bool:
+    def stacks(self, upper: Record, lower: Record) -> bool:
+        """Whether these are two rows of one header: neither tells the columns apart without the other."""
+        if lower.line != upper.line + 1 or {len(upper.cells), len(lower.cells)} != {self.width}:
+            return False
+        words, values = self.count(lower.cells)
+        groups, names = ([record.cells[i] for i in self.valued] for record in (upper, lower))
+        is_grouped = len(set(groups) - {""}) < len(groups) and (upper.filled > 1 or not upper.cells[0])
+        is_complete = all(lower.cells) and len(set(lower.cells)) == self.width
+        has_names = (words and not values) or all(
+            re.fullmatch("(19|20)[0-9]{2}", name) for name in names if name
+        )
+        # Above names that would do alone, only repeats show a header rather than a title.
+        is_needed = not is_complete or upper.filled > len(set(upper.cells) - {""})
+        is_spanned = any(a and b in ("", a) for a, b in pairwise(upper.cells))
+        return bool(is_grouped and is_spanned and any(groups) and any(names) and has_names and is_needed)
+
+    def holds_units(self, record: Record) -> bool:
         if len(record.cells) != self.width:
             return False
         words, values = self.count(record.cells)
@@ -236,7 +271,7 @@ def _rises(cells: list[str]) -> bool:
 
 
 def _holds_values(cells: list[str]) -> bool:
-    present = [cell for cell in set(cells) if cell.lower() not in _MISSING and not TOTAL.fullmatch(cell)]
+    present = [cell for cell in set(cells) if cell.lower() not in _MISSING and not SUMMARY.fullmatch(cell)]
     return bool(present) and sum(map(is_value, present)) >= 0.9 * len(present)
 
 

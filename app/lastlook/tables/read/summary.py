@@ -1,5 +1,6 @@
 """What an upload's page shows of each column. Some rows will be locked, so no row is ever shown."""
 
+from collections.abc import Mapping
 from itertools import islice
 
 import numpy as np
@@ -13,7 +14,9 @@ EXAMPLES = 3
 _EXAMPLE_LENGTH = 60
 
 
-def summarise(columns: dict[str, pl.Series], kinds: dict[str, Kind]) -> list[Column]:
+def summarise(
+    columns: dict[str, pl.Series], kinds: dict[str, Kind], markers: Mapping[str, Mapping[str, int]]
+) -> list[Column]:
     generator = np.random.default_rng(0)
     distinct, examples = {}, {}
     for name, column in columns.items():
@@ -37,6 +40,7 @@ def summarise(columns: dict[str, pl.Series], kinds: dict[str, Kind]) -> list[Col
             missing=column.null_count(),
             distinct=distinct[name],
             examples=as_text(examples[name]),
+            markers=dict(markers[name]),
         )
         for name, column in columns.items()
     ]

@@ -6,8 +6,14 @@ import polars as pl
 
 from lastlook.protocol.task import Kind
 from lastlook.tables.read.cell_patterns import MISSING_AMONG_LABELS, is_missing, quoted
+from lastlook.tables.value_text import words
 
 FEW_LABELS = 20
+
+_CODE_NAME = re.compile(
+    r"(.* )?(zip|zip5|zipcode|postcode|postalcode|pincode|plz|cep|fips|naics|icd ?(9|10)?|cpt|drg|sku|mcc)"
+    r"|(?!.* of )(.* )?code|.+ (id|cd)|code postal|postleitzahl"
+)
 
 _SMILES = re.compile(
     r"(?:\[[^\[\]\s]+\]|Cl|Br|[BCNOPSFIbcnops*])(?:\[[^\[\]\s]+\]|Cl|Br|%\d\d|[-BCNOPSFIbcnops*=#$:/\\.()\d])*"
@@ -20,6 +26,11 @@ def are_region_codes(distinct: pl.Series) -> bool:
     codes = others.filter(others.str.contains("^[A-Z]{2,5}$"))
     regional = codes.str.contains("^(..|EMEA|APAC|LATAM)$").any() and "YES" not in codes
     return regional and len(codes) * 2 >= len(others)
+
+
+def names_codes(name: str) -> bool:
+    """Whether whole numbers under this name stand for places or things, so that their size says nothing."""
+    return bool(_CODE_NAME.fullmatch(words(name)))
 
 
 def kind_of_words(distinct: pl.Series, cells: int) -> Kind:
@@ -36,7 +47,8 @@ def kind_of_words(distinct: pl.Series, cells: int) -> Kind:
 
 def _are_smiles(sample: list[str]) -> bool:
     """Codes such as CO can pass for molecules, so some must also show bonds, branches or rings."""
-    molecules = [text for text in sample if _is_smiles(text)]
+    # Extended SMILES end in a block between bars.
+    molecules = [text for each in sample if _is_smiles(text := re.sub(r"\s+\|.*\|$", "", each))]
     telling = [
         text for text in molecules if re.search(r"[Cc].*[=#(\[]|[=#(\[].*[Cc]|[Cc]1\D{2,}.*1|CCC|^CCO$", text)
     ]

@@ -9,7 +9,7 @@ from lastlook.schemas.requests import AnswerRequest, Id
 from lastlook.schemas.responses import DatasetSummary, DatasetView, DoubtView, EarlierUse, RunView, SampleView
 from lastlook.tables.design.suggestions import Suggestions
 from lastlook.tables.read.options import ReadOptions
-from lastlook.web.dependencies import UPLOAD_BYTES, Space
+from lastlook.web.dependencies import UPLOAD_BYTES, Options, Space
 
 router = APIRouter(tags=["datasets"])
 
@@ -18,12 +18,11 @@ router = APIRouter(tags=["datasets"])
 def upload_dataset(
     workspace: Space,
     file: UploadFile,
-    options: Annotated[str, Form(description="ReadOptions as JSON.")] = "{}",
+    options: Options,
+    name: Annotated[str, Form(description="In place of the file's. One that is taken gets a number.")] = "",
 ) -> DatasetView:
     """Upload a table."""
-    return datasets.upload(
-        workspace, file.file, file.filename or "", ReadOptions.model_validate_json(options)
-    )
+    return datasets.upload(workspace, file.file, name or file.filename or "", options, number_name=bool(name))
 
 
 @router.get("/datasets")

@@ -1,0 +1,34 @@
+// What is entered in a form with data-draft outlasts Back, a reload and a new rendering.
+
+import { on } from "../dom.js";
+import { visit } from "../page.js";
+
+const CONTROLS = "form[data-draft] [name]:not([type=file], [type=hidden], [data-consent])";
+const stored = () => JSON.parse(sessionStorage.getItem(visit())) ?? {};
+
+/** A part whose id has changed is about something else, and starts afresh. */
+function keyOf(control) {
+  const key = [control.name, control.type === "checkbox" ? control.value : ""];
+  for (let part = control; part !== control.form.parentElement; part = part.parentElement) key.push(part.getAttribute("id"));
+  return key.join();
+}
+
+on("input", CONTROLS, (control) => {
+  const value = control.type === "checkbox" ? control.checked : control.value;
+  sessionStorage.setItem(visit(), JSON.stringify({ ...stored(), [keyOf(control)]: value }));
+});
+
+function restore() {
+  const draft = stored();
+  for (const control of document.querySelectorAll(CONTROLS)) {
+    const [entered, before] = [draft[keyOf(control)], [control.value, control.checked].join()];
+    if (control.type === "checkbox") control.checked = entered ?? control.defaultChecked;
+    else if (control.type === "radio") control.checked ||= entered === control.value;
+    else if (entered !== undefined && (!control.options || [...control.options].some(({ value }) => value === entered))) control.value = entered;
+    if (entered === undefined || before === [control.value, control.checked].join()) continue;
+    control.closest("details")?.setAttribute("open", "");
+    control.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+}
+
+for (const type of ["rendered", "DOMContentLoaded"]) document.addEventListener(type, restore);
