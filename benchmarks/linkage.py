@@ -151,11 +151,9 @@ def time_large_uploads(folder: Path) -> None:
             uploaded = datasets.upload(workspace, file, path.name, ReadOptions())
             seconds, is_linked = (
                 time.perf_counter() - started,
-                datasets.find(workspace, uploaded.id).lineage == 1,
+                not keep and datasets.find(workspace, uploaded.id).lineage == 1,
             )
-        print(
-            f"Upload of {LARGE[0]:,} × {LARGE[1]}, {path.stem}: {seconds:.1f} s, of the first's rows: {is_linked}"
-        )
+        print(f"Upload of {LARGE[0]:,} × {LARGE[1]}, {path.stem}: {seconds:.1f} s, linked: {is_linked}")
 
     timed(home := shutil.copytree(folder / "empty", folder / "large"), paths[0], keep=True)
     for path in paths[1:]:

@@ -9,7 +9,7 @@ import sys
 import time
 import zlib
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -145,3 +145,16 @@ class Server:
 
     def __exit__(self, *_):
         self.close()
+
+
+@contextmanager
+def model_server(bundle, *options):
+    with subprocess.Popen(
+        [*LASTLOOK, "serve-model", bundle, "--port", "0", *options], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            url = re.search(r"(http://\S+)/predict", process.stdout.readline())[1]
+            with httpx.Client(base_url=url, trust_env=False) as client:
+                yield client
+        finally:
+            process.terminate()

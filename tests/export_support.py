@@ -3,7 +3,9 @@
 import onnxruntime
 import polars as pl
 
+import lastlook
 from lastlook.export import bundle_file
+from lastlook.tables.writing import to_csv
 from lastlook_worker import offline
 from lastlook_worker.reproduction import reproduce
 
@@ -34,6 +36,10 @@ def download(api, path, target, **params):
 def written(table, path):
     table.write_csv(path)
     return path
+
+
+def predicted_csv(bundle, file):
+    return to_csv(lastlook.load(bundle).table(file))
 
 
 def reproduced(path, file):

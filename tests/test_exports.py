@@ -16,7 +16,7 @@ from lastlook.export import bundle_file
 from lastlook.tables.read.reader import read_table
 from lastlook_worker import offline
 from testbed.server import ENDLESS, LASTLOOK, QUICK, as_file, make_table, wait_for
-from tests.export_support import download, reproduced, run_onnx, written
+from tests.export_support import download, predicted_csv, reproduced, run_onnx, written
 
 BOOSTING = {"model": "boosting", "max_epochs": 12}
 
@@ -74,7 +74,7 @@ def test_titanic_gets_418_predictions_on_which_api_bundle_and_onnx_agree(api, da
 
     bundle = download(api, f"{final}/bundle", tmp_path / "final.zip")
     done = command("predict", bundle, upload, "-o", "out.csv", cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and "'Fare' is missing, which it never was in training: 1 row." in done.stderr
     assert (tmp_path / "out.csv").read_bytes() == served
 
     predicted = pl.read_csv(io.BytesIO(served))
@@ -106,7 +106,7 @@ def test_a_final_bundle_predicts_as_the_server_and_reproduces(api, tmp_path, tas
     assert bundle.card.source.file_sha256 == hashlib.sha256(file.read_bytes()).hexdigest()
     assert bundle.card.model_dump()["test"] == result["metrics"]
     served = api.post(f"{final}/predict", files={"file": as_file(file)}).content
-    assert offline.predict_csv(bundle, file) == served
+    assert predicted_csv(path, file) == served
 
     matches, said = reproduced(path, file)
     assert matches, said
@@ -128,7 +128,7 @@ def test_all_seeds_and_folds_of_a_run_are_averaged_alike_everywhere(api, tmp_pat
 
     bundle = bundle_file.load(download(api, f"{address}/bundle", tmp_path / "all.zip", seeds="all"))
     assert len(bundle.predictor.models) == 2 * len(run["seeds"]) > 2
-    assert offline.predict_csv(bundle, file) == served
+    assert predicted_csv(tmp_path / "all.zip", file) == served
     (values,) = run_onnx(api.get(f"{address}/model.onnx?seeds=all").content, new)
     np.testing.assert_allclose(values, pl.read_csv(io.BytesIO(served))["prediction"], rtol=1e-6)
 
@@ -201,14 +201,16 @@ def test_a_bundle_keeps_only_the_spellings_of_missing_that_its_model_heeds(api, 
     run = api.train(api.experiment(table, split={"method": "column", "column": "set"}))
     path = download(api, f"/runs/{run['id']}/bundle", tmp_path / "model.zip")
     assert b"N/A" not in members(path)["model.json"]
-    file = written(make_table(5).with_columns(colour=pl.lit("?"), shade=pl.lit("N/A")), tmp_path / "new.csv")
+    file = written(make_table(2).with_columns(colour=pl.lit("?"), shade=pl.lit("N/A")), tmp_path / "new.csv")
     served = api.post(f"/runs/{run['id']}/predict", files={"file": as_file(file)}).content
-    assert offline.predict_csv(bundle_file.load(path), file) == served
+    assert predicted_csv(path, file) == served
 
 
 def test_what_cannot_be_exported_is_refused_and_not_recorded(api):
-    experiment = api.experiment()
-    refusal = api.get(f"/runs/{api.train(experiment, **BOOSTING)['id']}/model.onnx")
+    table = make_table()
+    words = pl.format("it was {} and the {} one came in {} days", "y", "colour", pl.int_range(pl.len()))
+    experiment = api.experiment(table.with_columns(review=words))
+    refusal = api.get(f"/runs/{api.finished(experiment['baseline_id'])['id']}/model.onnx")
     assert refusal.status_code == 409 and "bundle" in refusal.json()["detail"]
     for name in ("bundle", "model.onnx"):
         assert api.get(f"/experiments/{experiment['id']}/final/{name}").status_code == 404
@@ -253,7 +255,7 @@ DAMAGE = {
 def test_a_damaged_bundle_is_refused_in_plain_words(locked, tmp_path, words):
     path = zipped(DAMAGE[words](members(locked["path"])), tmp_path / "damaged.zip")
     with pytest.raises(LastlookError, match=words):
-        offline.check_models(bundle_file.load(path))
+        bundle_file.load(path)
 
 
 def test_no_cut_or_flipped_byte_changes_a_model_unnoticed(locked, tmp_path):

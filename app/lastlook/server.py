@@ -1,7 +1,6 @@
 """Runs the server and its workers on a workspace until it is told to stop."""
 
 import asyncio
-import errno
 import os
 import secrets
 import shutil
@@ -20,13 +19,14 @@ from sqlalchemy import delete
 from lastlook.actions.data.deletion import remove_deleted_files
 from lastlook.actions.data.linking import add_missing_sketches
 from lastlook.actions.outside import interruptions
-from lastlook.errors import ConflictError, LastlookError
+from lastlook.errors import ConflictError
 from lastlook.machine import is_loopback
 from lastlook.store.models import Job
 from lastlook.store.upgrade import upgrade
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.supervisor import supervised_workers
 from lastlook.web.app import create_app
+from lastlook.web.listening import listen, url_of
 
 GRACE_SECONDS = 1.0
 
@@ -49,7 +49,7 @@ def serve(
 ) -> None:
     os.umask(0o077)
     workspace = Workspace(home)
-    with plain_storage_errors(), _alone_on(workspace), _listen(host, port) as listener:
+    with plain_storage_errors(), _alone_on(workspace), listen(host, port) as listener:
         upgrade(workspace)
         _clear_leftovers(workspace)
         add_missing_sketches(workspace)
@@ -62,7 +62,7 @@ def serve(
         server = _PromptServer(uvicorn.Config(app, log_level="warning", ws="none"))
         app.state.hub.closing = lambda: server.should_exit
 
-        url = _url(host, listener.getsockname()[1])
+        url = url_of(host, listener.getsockname()[1])
         # Only a help to other commands, so a full disk does not keep the server from starting.
         with suppress(OSError):
             workspace.address_file.write_text(url)
@@ -93,27 +93,6 @@ def _alone_on(workspace: Workspace) -> Iterator[None]:
     finally:
         workspace.address_file.unlink(missing_ok=True)
         lock.release()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise ConflictError(f"Port {port} is already in use. Choose another with --port.") from None
-        raise LastlookError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host."
-        ) from None
-    # Connections inherit this. Without it a response's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _url(host: str, port: int) -> str:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
 
 
 def _stored_token(workspace: Workspace) -> str:

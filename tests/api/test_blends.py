@@ -4,10 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lastlook.export import bundle_file
-from lastlook_worker import offline
 from testbed.server import ENDLESS, QUICK, make_table, wait_for
-from tests.export_support import download, reproduced, run_onnx, written
+from tests.export_support import download, predicted_csv, reproduced, run_onnx, written
 
 
 def curved_table(rows=300):
@@ -50,7 +48,7 @@ def test_a_blend_predicts_unlocks_exports_and_reproduces(api, tmp_path, fields):
     assert np.allclose(served, kept) != in_time
 
     bundle = download(api, f"{path}/final/bundle", tmp_path / "model.zip")
-    alone = pl.read_csv(offline.predict_csv(bundle_file.load(bundle), written(new, tmp_path / "new.csv")))
+    alone = pl.read_csv(predicted_csv(bundle, written(new, tmp_path / "new.csv")))
     assert np.array_equal(alone["prediction"], served)
     matches, said = reproduced(bundle, written(table, tmp_path / "table.csv"))
     assert matches and "test RMSE" in said and ("weight of 'Forest 1'" in said) != in_time, said

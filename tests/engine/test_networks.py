@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch import nn
 
+from lastlook.families.dense import dense_forward, to_weights
 from lastlook.families.network import NetworkSettings
 from lastlook_worker.engine import FitTask, Rows, advance, kept_weights, predict
-from lastlook_worker.engine.dense import dense_outputs, to_weights
 from lastlook_worker.engine.network.batches import Feeder, Schedule, Stream
 from lastlook_worker.engine.network.trainer import initial_memory
 from lastlook_worker.engine.outputs import mean_loss
@@ -155,7 +155,9 @@ CANCER = NetworkSettings(hidden=[16], patience=12, max_epochs=150)
 def test_reference_loss_before_training(cancer):
     rows = cancer[0]
     torch.manual_seed(42)
-    outputs = dense_outputs(stored(plain_network(CANCER, rows)), rows.x_val, CANCER.hidden, CANCER.activation)
+    outputs = dense_forward(
+        stored(plain_network(CANCER, rows)), rows.width, CANCER.hidden, CANCER.activation
+    )(rows.x_val)
     assert mean_loss(outputs, rows.y_val, 2) == pytest.approx(0.67683, abs=1e-5)
 
 

@@ -34,6 +34,14 @@ class Neighbours(Family[NeighboursSettings]):
     def method(self, task):
         return "nearest neighbours"
 
+    def forward(self, settings, weights, width):
+        def outputs(x):
+            nearest = np.square(x[:, None] - weights["x"]).sum(axis=2).argsort()[:, : settings.k]
+            positives = weights["y"][nearest].sum(axis=1)
+            return np.log((positives + 1) / (settings.k - positives + 1))[None]
+
+        return outputs
+
 
 class NeighboursTrainer(Trainer[NeighboursSettings]):
     """For two classes."""
@@ -41,12 +49,7 @@ class NeighboursTrainer(Trainer[NeighboursSettings]):
     def train(self, fits, deadline, device):
         [fit] = fits
         weights = {"x": fit.rows.train.x, "y": to_targets(fit.rows.train.y, 1)[0]}
-        fit.solve(weights, lambda x: self.outputs(fit.settings, weights, x))
-
-    def outputs(self, settings, weights, x):
-        nearest = np.square(x[:, None] - weights["x"]).sum(axis=2).argsort()[:, : settings.k]
-        positives = weights["y"][nearest].sum(axis=1)
-        return np.log((positives + 1) / (settings.k - positives + 1))[None]
+        fit.solve(weights, Neighbours().forward(fit.settings, weights, fit.rows.width))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lastlook.export import bundle_file
 from lastlook.families.family import Shape
 from lastlook.families.registry import trained_families
-from lastlook_worker import offline
 from lastlook_worker.engine import FitTask
 from testbed.rig import Rig, in_small_steps
 from testbed.server import as_file, make_table
 from tests.engine.support import assert_identical, finish, make_rows, through_checkpoint
-from tests.export_support import download, reproduced, run_onnx, written
+from tests.export_support import download, predicted_csv, reproduced, run_onnx, written
 
 every_family = pytest.mark.parametrize("family", trained_families().values(), ids=trained_families())
 every_task = pytest.mark.parametrize("classes", [0, 2, 4])
@@ -71,12 +69,11 @@ def test_server_bundle_and_onnx_agree_and_the_bundle_reproduces(api, tmp_path, f
     served = api.post(f"{address}/predict?seeds=all", files={"file": as_file(file)}).content
 
     bundle = download(api, f"{address}/bundle", tmp_path / "model.zip", seeds="all")
-    assert offline.predict_csv(bundle_file.load(bundle), file) == served
+    assert predicted_csv(bundle, file) == served
     matches, said = reproduced(bundle, written(table, tmp_path / "table.csv"))
     assert matches, said
 
     graph = api.get(f"{address}/model.onnx?seeds=all")
-    assert graph.status_code == (200 if family.exports_onnx else 409)
-    if family.exports_onnx:
-        expected = pl.read_csv(io.BytesIO(served)).select(pl.selectors.float()).to_numpy()
-        np.testing.assert_allclose(run_onnx(graph.content, new)[-1].reshape(20, -1), expected, rtol=1e-6)
+    outputs = "^probability_.*$" if task == "classification" else "prediction"
+    expected = pl.read_csv(io.BytesIO(served)).select(outputs).to_numpy()
+    np.testing.assert_allclose(run_onnx(graph.content, new)[-1].reshape(20, -1), expected, rtol=1e-6)

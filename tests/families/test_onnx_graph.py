@@ -12,6 +12,7 @@ from lastlook.errors import LastlookError
 from lastlook.export.onnx_model import to_onnx
 from lastlook.export.prediction_table import prediction_table
 from lastlook.families.boosting import BoostingSettings
+from lastlook.families.forest import ForestSettings
 from lastlook.families.linear import LinearSettings
 from lastlook.families.network import NetworkSettings
 from lastlook.families.predictor import Model, Predictor
@@ -19,7 +20,6 @@ from lastlook.families.registry import encoding_of
 from lastlook.protocol.experiment import Schema, SplitSpec
 from lastlook.tables.design.features import feature_frame
 from lastlook_worker import engine
-from lastlook_worker.prediction import predict
 from lastlook_worker.preparation import Labelled, prepare
 from tests.export_support import run_onnx
 
@@ -36,6 +36,11 @@ KINDS = {
 SETTINGS = [LinearSettings(), NetworkSettings(hidden=[], max_epochs=3)] + [
     NetworkSettings(hidden=[8, 4], activation=name, max_epochs=3) for name in ("relu", "tanh", "gelu", "silu")
 ]
+SETTINGS += [
+    BoostingSettings(max_epochs=20, patience=None, categories=way, min_leaf_rows=3)
+    for way in ("native", "one_hot")
+]
+SETTINGS += [ForestSettings(trees=5, splits=way) for way in ("best", "random")]
 SETTINGS += [NetworkSettings(hidden=[8], bins=6, max_epochs=3)]
 
 
@@ -100,8 +105,9 @@ def check(schema, fitted, frame, threshold=0.5, shares=None):
     content = to_onnx(schema, predictor, threshold)
     onnx.checker.check_model(content, full_check=True)
     features = feature_frame(frame, schema)
-    expected = predict(predictor, features)
+    expected = predictor.predict(features)
     outputs = run_onnx(content, features)
+    np.testing.assert_allclose(predictor.predict(features.tail(2)), expected[-2:], rtol=1e-12)
     np.testing.assert_allclose(outputs[-1], expected, rtol=1e-9, atol=1e-5)
     if schema.classes:
         assert outputs[0].tolist() == prediction_table(schema, expected, threshold)["prediction"].to_list()
@@ -110,7 +116,9 @@ def check(schema, fitted, frame, threshold=0.5, shares=None):
 
 @pytest.mark.parametrize("task", CLASSES)
 @pytest.mark.parametrize(
-    "settings", SETTINGS, ids=["linear", "shallow", "relu", "tanh", "gelu", "silu", "ramps"]
+    "settings",
+    SETTINGS,
+    ids=["linear", "shallow", "relu", "tanh", "gelu", "silu", "native", "one-hot", "forest", "extra", "bins"],
 )
 def test_agrees_with_the_engine_on_missing_unseen_and_extreme_values(task, settings):
     schema = schema_of(CLASSES[task])
@@ -127,9 +135,9 @@ def test_averages_seeds_and_folds_that_have_their_own_preprocessing(task):
 @pytest.mark.parametrize("task", CLASSES)
 def test_a_predictor_weighs_fits_that_have_their_own_families_and_settings(task):
     schema, frame = schema_of(CLASSES[task]), table(0, CLASSES[task])
-    fitted = [train(schema, settings, frame) for settings in (SETTINGS[0], SETTINGS[3], SETTINGS[-1])]
+    fitted = [train(schema, settings, frame) for settings in (SETTINGS[0], SETTINGS[6], SETTINGS[-1])]
     _, outputs = check(schema, fitted, frame, shares=[1.0, 3.0, 4.0])
-    apart = [predict(Predictor.mean_of(model), feature_frame(frame, schema)) for model in fitted]
+    apart = [Predictor.mean_of(model).predict(feature_frame(frame, schema)) for model in fitted]
     np.testing.assert_allclose(outputs[-1], np.average(apart, 0, [1, 3, 4]), rtol=1e-9, atol=1e-5)
 
 
@@ -159,6 +167,7 @@ def test_takes_molecules_as_their_computed_columns(molecules):
     check(schema, [train(schema, LinearSettings(), frame)], frame)
 
 
-def test_boosting_is_pointed_to_the_bundle():
-    with pytest.raises(LastlookError, match="bundle"):
-        to_onnx(schema_of([]), Predictor.mean_of(Model(BoostingSettings(), None, {})), 0.5)
+def test_free_text_is_pointed_to_the_bundle():
+    schema = schema_of([]).model_copy(update={"texts": ["review"]})
+    with pytest.raises(LastlookError, match=r"'review'.*bundle"):
+        to_onnx(schema, Predictor.mean_of(Model(BoostingSettings(), None, {})), 0.5)

@@ -6,15 +6,19 @@ import shutil
 import polars as pl
 import pytest
 
-from lastlook.export import bundle_file
 from lastlook.store.check import find_faults
 from lastlook.store.upgrade import known_formats
-from lastlook_worker import offline
 from testbed.rig import Rig
+from tests.export_support import predicted_csv
 from tests.reliability.make_fixture import FIXTURES
 
 # Made afresh for each answer, so a later release may word them otherwise.
 WORDING = {"message", "headline", "steps"}
+
+
+def as_recorded(rows, recorded):
+    """Later releases may add columns."""
+    return [{name: row[name] for name in recorded[0]} for row in rows]
 
 
 def assert_contains(found, recorded):
@@ -44,7 +48,7 @@ def test_a_released_workspace_opens_whole(tmp_path, format):
         for path, rows in recorded["predictions"].items():
             predicted = api.predict(path, recorded["rows"].encode()).to_dicts()
             # Another processor may round otherwise.
-            assert predicted == [pytest.approx(row, abs=1e-5) for row in rows]
+            assert as_recorded(predicted, rows) == [pytest.approx(row, abs=1e-5) for row in rows]
 
         path = f"/runs/{recorded['stopped_id']}"
         [before] = recorded["answers"][f"{path}/curves"]
@@ -77,6 +81,8 @@ def test_released_bundles_predict_as_they_did(tmp_path, released):
     bundles = list(tmp_path.glob("*.zip"))
     assert bundles
     for path in bundles:
-        predicted = pl.read_csv(offline.predict_csv(bundle_file.load(path), tmp_path / "rows.csv"))
+        predicted = pl.read_csv(predicted_csv(path, tmp_path / "rows.csv"))
         recorded = pl.read_csv(path.with_suffix(".csv")).to_dicts()
-        assert predicted.to_dicts() == [pytest.approx(row, abs=1e-9) for row in recorded]
+        assert as_recorded(predicted.to_dicts(), recorded) == [
+            pytest.approx(row, abs=1e-9) for row in recorded
+        ]

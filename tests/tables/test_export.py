@@ -4,7 +4,7 @@ import io
 import polars as pl
 import pytest
 
-from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.writing import to_csv
 
 
 def cells(frame):

@@ -2,10 +2,8 @@
 
 import gzip
 import io
-import os
-import subprocess
-import sys
 import zipfile
+from base64 import b64decode, b64encode
 from datetime import date, datetime
 
 import polars as pl
@@ -124,13 +122,10 @@ def test_parquet_as_pandas_writes_it(read):
 
 
 def test_parquet_with_an_offset_for_its_zone(read):
-    script = (
-        "import polars as pl, sys; moments = pl.Series('t', [0], pl.Datetime('us', '+05:30'));"
-        "moments.to_frame().write_parquet(sys.stdout.buffer)"
-    )
-    content = subprocess.check_output(
-        [sys.executable, "-c", script], env=os.environ | {"POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1"}
-    )
+    """Polars cannot write one, so the zone is changed where the file records its Arrow schema."""
+    content = parquet(pl.Series("t", [0], pl.Datetime("us", "Israel")).to_frame())
+    schema = pl.read_parquet_metadata(io.BytesIO(content))["ARROW:schema"].encode()
+    content = content.replace(schema, b64encode(b64decode(schema).replace(b"Israel", b"+05:30")))
     assert read(content).frame.item() == datetime(1970, 1, 1)
 
 

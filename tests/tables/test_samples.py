@@ -2,9 +2,9 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 from lastlook.families.registry import DEFAULT_FAMILY
-from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.read.reader import read_table
 from lastlook.tables.samples import SAMPLES
+from lastlook.tables.writing import to_csv
 
 
 @pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)

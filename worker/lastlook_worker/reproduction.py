@@ -10,7 +10,7 @@ import polars as pl
 
 from lastlook.export.bundle import Bundle, Card, Entry, FitRecord, Part
 from lastlook.families.family import Shape
-from lastlook.families.predictor import Model
+from lastlook.families.predictor import Model, Predictor
 from lastlook.families.registry import encoding_of, family_of
 from lastlook.protocol.blending import choose_weights
 from lastlook.protocol.experiment import Schema
@@ -21,7 +21,6 @@ from lastlook.protocol.task import Array
 from lastlook.store.files import file_hash
 from lastlook.versions import package_versions
 from lastlook_worker import engine
-from lastlook_worker.prediction import predict, predict_one
 from lastlook_worker.preparation import Labelled, Prepared, prepare
 
 # Far below any effect on a conclusion, and above the rounding in which two machines may differ.
@@ -110,8 +109,9 @@ def _compare(
     if card.test is not None and tested is None:
         yield f"The test result was not checked. For that, also give {card.source.test_name!r}.", []
     elif card.test is not None and tested is not None:
-        test = Labelled.of(bundle.rows["test"], tested[bundle.rows["test"] - offset], design)
-        prediction = predict(again.predictor, test.features)
+        rows = tested[bundle.rows["test"] - offset]
+        test = Labelled.of(bundle.rows["test"], card.domain.respelled(rows) if card.domain else rows, design)
+        prediction = again.predictor.predict(test.features)
         units = resampling_units(design.split.method, bundle.rows["test_units"])
         found = estimates(design.task, test.y, prediction, units, card.threshold, card.heaviness)
         yield "Test rows", list(_test_checks(card.test, found, card.heaviness is not None))
@@ -124,7 +124,7 @@ def _blend_checks(bundle: Bundle, development: Labelled) -> Iterator[Check]:
     def out_of_fold(part: Part) -> Iterator[Array]:
         for fold, rows in zip(bundle.folds, folds, strict=True):
             seeds = [model for entry, model in bundle.fits if entry.part is part and entry.fit.fold == fold]
-            yield np.mean([predict_one(model, rows.features) for model in seeds], axis=0)
+            yield Predictor.mean_of(*seeds).predict(rows.features)
 
     predictions = np.stack([np.concatenate([*out_of_fold(part)]) for part in card.members])
     weights = choose_weights(card.design.metric, np.concatenate([rows.y for rows in folds]), predictions)

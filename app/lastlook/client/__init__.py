@@ -33,8 +33,6 @@ class Client:
         """A file's path, or a pandas or polars frame. `options` correct how it is read."""
         with as_upload(table) as upload:
             fields = {"name": upload.name} if upload.is_frame and not name else {}
-            if upload.kinds:
-                options["kinds"] = upload.kinds | (options.get("kinds") or {})
             files = {"file": (name or upload.name, upload.content)}
             return self._api.post(
                 Dataset, "/datasets", files=files, data={"options": as_json(options), **fields}

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 from pydantic import PrivateAttr
 
 from lastlook.client import held
 from lastlook.client.connection import Handle, wait_until
-from lastlook.client.frames import TableLike, read_predictions
+from lastlook.client.frames import TableLike
 from lastlook.client.runs import predict_at, save
 from lastlook.errors import LastlookError
 from lastlook.protocol.task import ACTIVE
@@ -46,8 +46,7 @@ class Scoring(FinalView, Handle):
 
     def predictions(self) -> pl.DataFrame:
         """The plan's predictions for the test rows."""
-        csv = self._api.send("GET", f"{self._path}/predictions.csv")
-        return read_predictions(csv, self._experiment.classes, counts_rows=True)
+        return self._api.download(f"{self._path}/predictions.csv")
 
     def features(self) -> pl.DataFrame:
         """For a plan with an outside run: the opened rows' ids and features."""
@@ -88,8 +87,8 @@ class Final(Scoring):
     def cohorts(self) -> list[Cohort]:
         return [each._of(self._experiment) for each in self._api.get(list[Cohort], f"{self._path}/cohorts")]
 
-    def predict(self, table: TableLike) -> pl.DataFrame:
-        return predict_at(self._api, self._path, self._experiment.classes, table)
+    def predict(self, table: TableLike, **options: Any) -> pl.DataFrame:
+        return predict_at(self._api, self._path, table, options)
 
     def save_bundle(self, path: str | Path) -> Path:
         return save(self._api.send("GET", f"{self._path}/bundle"), path)

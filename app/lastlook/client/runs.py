@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
-from lastlook.client.connection import Connection, Handle, wait_until
-from lastlook.client.frames import TableLike, read_predictions
+from lastlook.client.connection import Connection, Handle, as_json, wait_until
+from lastlook.client.frames import TableLike
 from lastlook.errors import LastlookError
+from lastlook.export.warned import with_warning
 from lastlook.protocol.evaluation.effects import Effect
 from lastlook.protocol.evaluation.subgroups import Subgroup
 from lastlook.protocol.task import ACTIVE
@@ -48,10 +49,11 @@ def plot_curves(api: Connection, experiment: ExperimentView, runs: Sequence[RunV
     )
 
 
-def predict_at(
-    api: Connection, path: str, classes: list[str], table: TableLike, **query: Any
-) -> pl.DataFrame:
-    return read_predictions(api.upload(f"{path}/predict", table, query), classes)
+def predict_at(api: Connection, path: str, table: TableLike, options: Any, **query: Any) -> pl.DataFrame:
+    content = api.upload(
+        f"{path}/predict", table, query | {"format": "parquet"}, options=as_json(options).decode()
+    )
+    return with_warning(pl.read_parquet(content), stacklevel=3)
 
 
 class Run(RankedRun, Handle):
@@ -123,12 +125,11 @@ class Run(RankedRun, Handle):
 
     def validation_predictions(self) -> pl.DataFrame:
         """Each validation row's ids, target and prediction, averaged over seeds."""
-        csv = self._api.send("GET", f"{self._path}/predictions.csv")
-        return read_predictions(csv, self._experiment().classes, counts_rows=True)
+        return self._api.download(f"{self._path}/predictions.csv")
 
-    def predict(self, table: TableLike, seeds: SeedChoice | None = None) -> pl.DataFrame:
+    def predict(self, table: TableLike, seeds: SeedChoice | None = None, **options: Any) -> pl.DataFrame:
         """A row for each of the table's. Locked test rows get nulls, and the reason under `withheld`."""
-        return predict_at(self._api, self._path, self._experiment().classes, table, seeds=seeds)
+        return predict_at(self._api, self._path, table, options, seeds=seeds)
 
     def repeat(self, predictions: TableLike) -> None:
         """For a run from a file: its model's validation predictions made anew, which its unlock needs."""

@@ -15,6 +15,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from lastlook.client import Client, Experiment, Final, Run
+from lastlook.commands.words import explained, harmless
 from lastlook.errors import LastlookError
 from lastlook.families.registry import FAMILIES
 from lastlook.protocol.formatting import show_estimate, show_number
@@ -27,10 +28,6 @@ POLL_SECONDS = 0.25
 WORKER_WAIT_SECONDS = 30
 
 
-def harmless(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def say(*lines: str | None, err: bool = False) -> None:
     for line in filter(None, lines):
         click.echo(harmless(line), err=err)
@@ -41,7 +38,7 @@ def harmless_errors() -> Iterator[None]:
     try:
         yield
     except LastlookError as error:
-        raise click.ClickException(harmless(str(error))) from error
+        raise click.ClickException(explained(error)) from error
 
 
 def show_json(document: Any) -> None:

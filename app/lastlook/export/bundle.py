@@ -9,11 +9,13 @@ import orjson
 import polars as pl
 from pydantic import BaseModel, Field, model_validator
 
+from lastlook.export.domain import Domain
 from lastlook.families.predictor import Model, Predictor
 from lastlook.families.registry import AnySettings, family_of
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import MetricName
+from lastlook.protocol.plan import Freshness
 from lastlook.protocol.settings import MAX_EPOCHS
 from lastlook.protocol.task import Array
 from lastlook.tables.read.options import Reading
@@ -66,6 +68,14 @@ class Card(Part):
     # Of the errors on validation rows, which the test's intervals allow for. Format 1 had other intervals.
     heaviness: dict[MetricName, float] | None = None
     versions: dict[str, str]
+    # Format 1 has none of these.
+    domain: Domain | None = None
+    margin: float | None = Field(None, ge=0)
+    coverage: Estimate | None = None
+    validation_score: float | None = None
+    tested_on: str | None = None
+    freshness: Freshness | None = None
+    notes: list[str] = []
 
     @model_validator(mode="after")
     def _has_models(self) -> Self:

@@ -10,11 +10,13 @@ from typing import TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
 from lastlook.errors import DamagedError, LastlookError, TooLargeError
 from lastlook.export.bundle import Bundle, Card
+from lastlook.export.model_card import model_card
 from lastlook.families.predictor import Model
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.task import Array
@@ -29,22 +31,6 @@ MAX_JSON_BYTES = 64 * 2**20
 # Weights hardly compress, so beyond a size that is harmless, a bundle is never many times its zip.
 HARMLESS_BYTES, MAX_RATIO = 128 * 2**20, 50
 
-README = b"""A model exported from Lastlook
-
-    lastlook predict THIS.zip NEW_ROWS.csv -o predictions.csv
-    lastlook reproduce THIS.zip ORIGINAL_TABLE.csv
-
-manifest.json      The format's version, and the SHA-256 of every other file.
-model.json         Features in order, classes, settings, seeds, kept epochs, scores, package versions.
-rows.safetensors   The row numbers of each set and fold, counting data rows from 0.
-preprocessing/     What was learned about the columns from each fold's training rows.
-weights/           The kept weights of each fit. The model is the mean of their predictions.
-checkpoints/       For a stopped fit only: its last weights and optimiser state.
-members/           For a blend: those folders for each of its runs. model.json gives their weights.
-
-Nothing here is pickled, and no code in it is run.
-"""
-
 
 class Manifest(BaseModel):
     lastlook_bundle: int
@@ -53,7 +39,11 @@ class Manifest(BaseModel):
 
 def dump(bundle: Bundle) -> bytes:
     """Equal bundles give equal bytes."""
-    files = {"README.txt": README, "model.json": _json(bundle.card), "rows.safetensors": pack(bundle.rows)}
+    files = {
+        "README.txt": model_card(bundle.card).encode(),
+        "model.json": _json(bundle.card),
+        "rows.safetensors": pack(bundle.rows),
+    }
     files |= {entry.preprocessing_file: _json(model.preprocessing) for entry, model in bundle.fits}
     files |= {entry.file("weights"): pack(model.weights) for entry, model in bundle.fits}
     files |= bundle.checkpoints
@@ -94,6 +84,7 @@ def load(path: Path) -> Bundle:
     bundle = Bundle(card, rows, models)
     _check_columns(bundle)
     _check_rows(bundle)
+    _check_models(bundle)
     return bundle
 
 
@@ -173,6 +164,30 @@ def _check_columns(bundle: Bundle) -> None:
     for entry, model in bundle.fits:
         if not wanted or [(column.name, column.kind) for column in model.preprocessing.columns] != wanted:
             raise damaged(f"the preprocessing of fold {entry.fit.fold} is for other columns than the model's")
+
+
+def _check_models(bundle: Bundle) -> None:
+    """Each is tried on a row of missing values, since only its family knows which shapes suit it."""
+    card, types = bundle.card, {"number": pl.Float64(), "date": pl.Datetime()}
+    kinds = bundle.models[0].preprocessing.kinds
+    blank = pl.DataFrame(
+        [pl.Series(name, [None], types.get(kind, pl.String())) for name, kind in kinds.items()]
+    )
+    matrices: dict[str, Array] = {}
+    for entry, model in bundle.fits:
+        try:
+            if entry.preprocessing_file not in matrices:
+                matrices[entry.preprocessing_file] = model.preprocessing.transform(blank)
+        except (pl.exceptions.PolarsError, ValueError) as error:
+            raise damaged(f"the preprocessing of fold {entry.fit.fold} is not sound") from error
+        classes = len(card.design.classes)
+        if model.of_matrix(matrices[entry.preprocessing_file]).shape != ((1, classes) if classes else (1,)):
+            raise damaged(f"the weights in {entry.file('weights')} do not give the outputs of its task")
+    if (
+        card.domain
+        and {name: seen.kind for name, seen in card.domain.columns.items()} != card.design.features
+    ):
+        raise damaged("its training ranges are for other columns than the model's")
 
 
 def _check_rows(bundle: Bundle) -> None:

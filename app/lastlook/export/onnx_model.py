@@ -1,7 +1,7 @@
 """A predictor as one ONNX graph, from raw columns to predictions.
 
 There is an input for each feature column, under its name and shaped (rows,). The graph computes in double
-precision, as the engine does.
+precision, as `Predictor` does, except that the operator for trees rounds their sum to single.
 """
 
 import json
@@ -37,7 +37,7 @@ def obstacle(families: Iterable[Family[Any]], texts: list[str]) -> str | None:
     return f"{lacking[0]} does not export to ONNX. Download the bundle instead." if lacking else None
 
 
-def to_onnx(schema: Schema, predictor: Predictor, threshold: float) -> bytes:
+def to_onnx(schema: Schema, predictor: Predictor, threshold: float, margin: float | None = None) -> bytes:
     if reason := obstacle((family_of(model.settings) for model in predictor.models), schema.texts):
         raise ConflictError(reason)
     size = sum(array.nbytes for model in predictor.models for array in model.weights.values())
@@ -66,6 +66,8 @@ def to_onnx(schema: Schema, predictor: Predictor, threshold: float) -> bytes:
     about = {"target": schema.target, "classes": json.dumps(schema.classes, ensure_ascii=False)}
     if len(schema.classes) == 2:
         about["threshold"] = repr(threshold)
+    if margin is not None:
+        about |= {"margin": repr(margin), "target_scale": schema.target_scale}
     if "smiles" in schema.features.values():
         about["molecules"] = f"{schema.molecules}. {MOLECULES}"
     return graph.serialise(about)
@@ -102,14 +104,21 @@ def _numbers(graph: Graph, columns: Sequence[NumberColumn | DateColumn]) -> list
     if any(column.soft for column in columns):
         bent = graph.op("Mul", scaled, [column.soft / SOFT_LIMIT for column in columns])
         shown = graph.op("Div", scaled, graph.op("Sqrt", graph.op("Add", graph.op("Mul", bent, bent), 1.0)))
+    if any(column.gaps for column in columns):
+        shown = graph.op(
+            "Where", graph.op("And", missing, [column.gaps for column in columns]), np.nan, shown
+        )
     blocks = [(shown, [c.name for c in columns])]
     if flagged := [place for place, column in enumerate(columns) if column.indicator]:
         indicators = graph.cast(graph.op("Gather", missing, flagged, axis=1))
         blocks.append((indicators, [columns[place].name for place in flagged]))
     for place, column in enumerate(columns):
         for period in column.periods if isinstance(column, DateColumn) else ():
-            angle = graph.op("Mul", graph.op("Gather", filled, [place], axis=1), 2 * math.pi / period)
-            blocks += [(graph.op(wave, angle), [column.name]) for wave in ("Sin", "Cos")]
+            turned = graph.op("Mul", graph.op("Gather", filled, [place], axis=1), 2 * math.pi)
+            # Before 1.29, onnxruntime has no Cos in double precision.
+            sine, half = (graph.op("Sin", graph.op("Div", turned, each)) for each in (period, 2 * period))
+            cosine = graph.op("Sub", 1.0, graph.op("Mul", graph.op("Mul", half, half), 2.0))
+            blocks += [(sine, [column.name]), (cosine, [column.name])]
         if isinstance(column, NumberColumn) and column.knots:
             beyond = graph.op("Sub", graph.op("Gather", scaled, [place], axis=1), column.knots[:-1])
             share = graph.op("Min", graph.op("Max", graph.op("Div", beyond, np.diff(column.knots)), 0.0), 1.0)
@@ -126,6 +135,13 @@ def _category(graph: Graph, column: CategoryColumn) -> list[_Block]:
         levels = graph.cast(graph.op("Equal", text, np.array(column.levels, object)))
         unlisted = graph.op("Sub", unlisted, graph.op("ReduceSum", levels, [1]))
         blocks.append((levels, [column.name] * len(column.levels)))
+    if column.coded:
+        places = [*blocks, (unlisted, [column.name] * column.other)]
+        flags = graph.op("Concat", *(value for value, owners in places if owners), missing, axis=1)
+        counted = [[place + 1.0] for place in range(len(column.levels) + column.other)]
+        number = graph.op("MatMul", flags, [*counted, [0.0]])
+        code = graph.op("Where", graph.op("Less", number, 0.5), np.nan, graph.op("Sub", number, 1.0))
+        return [(code, [column.name])]
     return [*blocks, (unlisted, [column.name] * column.other), (missing, [column.name] * column.indicator)]
 
 

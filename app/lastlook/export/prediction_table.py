@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from lastlook.protocol.conformal import bounds
 from lastlook.protocol.experiment import Schema
 from lastlook.protocol.measures import decide
 from lastlook.protocol.task import Array
@@ -15,20 +16,28 @@ def in_user_terms(schema: Schema, y: Array) -> pl.Series:
     return pl.Series([*schema.classes, None], dtype=pl.String).gather(y)
 
 
-def prediction_table(schema: Schema, prediction: Array, threshold: float) -> pl.DataFrame:
+def prediction_table(
+    schema: Schema,
+    prediction: Array,
+    threshold: float,
+    margin: float | None = None,
+    *,
+    with_bounds: bool = False,
+) -> pl.DataFrame:
+    """With `with_bounds`, numbers have `low` and `high`, which are null where there is no `margin`."""
     if not schema.classes:
-        return pl.DataFrame({"prediction": prediction})
+        ends = (
+            [pl.Series([None] * len(prediction), dtype=pl.Float64)] * 2
+            if margin is None
+            else bounds(schema, prediction, margin)
+        )
+        return pl.DataFrame(
+            {"prediction": prediction} | dict(zip(("low", "high") * with_bounds, ends, strict=False))
+        )
     probabilities = {
         f"probability_{label}": prediction[:, index] for index, label in enumerate(schema.classes)
     }
     return pl.DataFrame({"prediction": in_user_terms(schema, decide(prediction, threshold)), **probabilities})
-
-
-def beside_identifiers(predictions: pl.DataFrame, upload: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """Puts the upload's other columns, such as an id, before the predictions."""
-    taken = {*schema.features, schema.target, *predictions.columns}
-    others = {column.name: labels(column) for column in upload if column.name not in taken}
-    return pl.DataFrame(others | predictions.to_dict())
 
 
 def row_labels(numbers: Array, identifiers: pl.Series | None = None) -> list[str]:

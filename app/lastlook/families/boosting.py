@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from lastlook.families.family import HUGE, WIDE, Choices, Family, Shape
+from lastlook.families.onnx_graph import Graph
+from lastlook.families.trees import Walker, tree_of_nodes
 from lastlook.protocol.fields import setting
 from lastlook.protocol.preprocessing import Encoding
 from lastlook.protocol.settings import StoppingSettings
-from lastlook.protocol.task import Task
+from lastlook.protocol.task import Array, Forward, Task, Weights
 
 MOST_TREES = 3_000  # For one fit of the recommended search. Each class takes a tree a round.
 TREE_NODE_BYTES = 16
@@ -38,6 +42,7 @@ class BoostingSettings(StoppingSettings):
 class Boosting(Family[BoostingSettings]):
     settings, label, complexity = BoostingSettings, "Boosting", 2
     epoch = "round"
+    exports_onnx = True
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
         return {"categories": "native"}
@@ -76,3 +81,30 @@ class Boosting(Family[BoostingSettings]):
 
     def method(self, task: Task) -> str:
         return "histogram gradient boosting"
+
+    def forward(self, settings: BoostingSettings, weights: Weights, width: int) -> Forward:
+        return summed(weights["baseline"], weights, width)
+
+    def onnx_outputs(self, graph: Graph, settings: BoostingSettings, weights: Weights, features: str) -> str:
+        outputs, leaves = len(weights["baseline"]), np.flatnonzero(weights["right"] == 0)
+        targets = tree_of_nodes(weights)[leaves] % outputs
+        sums = graph.trees(weights, features, outputs, leaves, targets, weights["number"][leaves])
+        return graph.op("Add", sums, weights["baseline"].astype(np.float64))
+
+
+def summed(baseline: Array, trees: Weights, width: int) -> Forward:
+    """Tree t adds to output t % outputs."""
+    if baseline.ndim != 1 or not baseline.size:
+        raise ValueError("the trees have no baseline")
+    walker = Walker(trees, width) if trees else None
+
+    def forward(x: Array) -> Array:
+        outputs = np.repeat(baseline.astype(np.float64)[:, None], len(x), axis=1)
+        for some, rows, values in walker.leaf_numbers(x) if walker else ():
+            if len(some) == 1:
+                outputs[some[0] % len(outputs), rows] += values[0]
+            else:  # In the same order, so that a row's sum does not depend on its company.
+                np.add.at(outputs, some % len(outputs), values)
+        return outputs
+
+    return forward

@@ -9,7 +9,7 @@ from lastlook.families.onnx_graph import Graph
 from lastlook.protocol.fields import trait
 from lastlook.protocol.preprocessing import PLAIN, Encoding
 from lastlook.protocol.settings import Settings, StoppingSettings
-from lastlook.protocol.task import Task, Weights
+from lastlook.protocol.task import Forward, Task, Weights
 
 S = TypeVar("S", bound=Settings)
 Choices: TypeAlias = dict[str, dict[str, Any]]
@@ -111,6 +111,10 @@ class Family(ABC, Generic[S]):
     @abstractmethod
     def method(self, task: Task) -> str:
         """Its name in a methods paragraph."""
+
+    def forward(self, settings: S, weights: Weights, width: int) -> Forward:
+        """A `trained` family's model as a function, without torch. Raises ValueError for unsound weights."""
+        raise NotImplementedError
 
     def onnx_outputs(self, graph: Graph, settings: S, weights: Weights, features: str) -> str:
         """With `exports_onnx`, adds the nodes from preprocessed features to logits or standardised values."""

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from lastlook.families.family import HUGE, WIDE, Choices, Family, Shape
+from lastlook.families.onnx_graph import Graph
+from lastlook.families.trees import Walker, count_trees
 from lastlook.protocol.fields import setting
 from lastlook.protocol.preprocessing import Encoding
 from lastlook.protocol.settings import Settings
-from lastlook.protocol.task import Task
+from lastlook.protocol.task import Array, Forward, Task, Weights
 
 MOST_TREE_ROWS = 50_000  # On a longer table each tree gets a sample, which bounds the wait for Stop.
 NODE_BYTES = 18
@@ -32,6 +36,7 @@ class ForestSettings(Settings):
 
 class Forest(Family[ForestSettings]):
     settings, label, complexity = ForestSettings, "Forest", 2
+    exports_onnx = True
     size_setting = "min_leaf_rows"
 
     def defaults(self, shape: Shape) -> dict[str, Any]:
@@ -61,6 +66,41 @@ class Forest(Family[ForestSettings]):
 
     def method(self, task: Task) -> str:
         return "a random forest"
+
+    def forward(self, settings: ForestSettings, weights: Weights, width: int) -> Forward:
+        return votes_of(weights, width)
+
+    def onnx_outputs(self, graph: Graph, settings: ForestSettings, weights: Weights, features: str) -> str:
+        values, prior, leaves = weights["leaves"], weights["prior"], np.flatnonzero(weights["right"] == 0)
+        places, targets = np.nonzero(values) if len(prior) else (np.arange(len(values)), 0 * leaves)
+        votes = graph.trees(
+            weights, features, values.shape[1], leaves[places], targets, values[places, targets]
+        )
+        if not len(prior):
+            return graph.op("Div", votes, float(count_trees(weights)))
+        logits = graph.op("Log", graph.op("Add", votes, prior))
+        return logits if len(prior) > 2 else graph.op("MatMul", logits, [[-1.0], [1.0]])
+
+
+def votes_of(weights: Weights, width: int) -> Forward:
+    """A leaf's `number` is its row in its tree's part of `leaves`, which holds class shares or a mean."""
+    leaves, prior, walker = weights["leaves"], weights["prior"], Walker(weights, width)
+    leaf_counts = (walker.sizes.astype(np.int64) + 1) // 2
+    if leaves.shape != (leaf_counts.sum(), len(prior) or 1) or not len(leaves):
+        raise ValueError("the trees' leaves do not match their nodes")
+    starts = np.cumsum(leaf_counts) - leaf_counts
+
+    def forward(x: Array) -> Array:
+        votes = np.zeros((len(x), leaves.shape[1]))
+        for trees, rows, numbers in walker.leaf_numbers(x):
+            reached = leaves.take(starts[trees, None] + numbers.astype(np.int64), axis=0, mode="clip")
+            votes[rows] += reached[0] if len(trees) == 1 else reached.cumsum(axis=0, dtype=np.float64)[-1]
+        if not len(prior):
+            return votes.T / len(starts)
+        logits = np.log(votes + prior).T
+        return logits if len(prior) > 2 else np.diff(logits, axis=0)
+
+    return forward
 
 
 def _full_tree_bytes(shape: Shape) -> int:

@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from lastlook.families.dense import dense_forward
 from lastlook.families.family import HUGE, Choices, Family, Shape
 from lastlook.families.onnx_graph import Graph
 from lastlook.protocol.fields import setting
 from lastlook.protocol.settings import Settings
-from lastlook.protocol.task import Task, Weights
+from lastlook.protocol.task import Forward, Task, Weights
 
 
 class LinearSettings(Settings):
@@ -45,6 +46,9 @@ class Linear(Family[LinearSettings]):
 
     def method(self, task: Task) -> str:
         return "logistic regression" if task == "classification" else "ridge regression"
+
+    def forward(self, settings: LinearSettings, weights: Weights, width: int) -> Forward:
+        return dense_forward(weights, width)
 
     def onnx_outputs(self, graph: Graph, settings: LinearSettings, weights: Weights, features: str) -> str:
         return graph.dense_layer(weights, 0, features)

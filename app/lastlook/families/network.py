@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from lastlook.families.dense import dense_forward
 from lastlook.families.family import HUGE, LARGE, MEDIUM, WIDE, Choices, Family, Shape
 from lastlook.families.onnx_graph import Graph
 from lastlook.protocol.fields import setting
@@ -15,7 +16,7 @@ from lastlook.protocol.metrics import MetricName
 from lastlook.protocol.preprocessing import Encoding
 from lastlook.protocol.preprocessing.numbers import most_ramps
 from lastlook.protocol.settings import StoppingSettings
-from lastlook.protocol.task import Task, Weights
+from lastlook.protocol.task import Forward, Task, Weights
 
 MOST_STACKED = 32
 STACK_CHECKPOINT_BYTES = 4 * 2**20
@@ -164,6 +165,9 @@ class Network(Family[NetworkSettings]):
 
     def method(self, task: Task) -> str:
         return "a multilayer perceptron"
+
+    def forward(self, settings: NetworkSettings, weights: Weights, width: int) -> Forward:
+        return dense_forward(weights, width, settings.hidden, settings.activation)
 
     def onnx_outputs(self, graph: Graph, settings: NetworkSettings, weights: Weights, features: str) -> str:
         values = graph.dense_layer(weights, 0, features)

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from lastlook.families.trees import NO_CODE_SETS, tree_of_nodes
 from lastlook.protocol.preprocessing import Column
-from lastlook.protocol.task import Weights
+from lastlook.protocol.task import Array, Weights
 
-OPSET, IR_VERSION = 19, 9  # The first that can compare strings.
+ML = "ai.onnx.ml"
+OPSETS, IR_VERSION = (
+    {"": 19, ML: 3},
+    9,
+)  # The first that can compare strings, and have trees in double precision.
 INPUT_FORMS = {
     "number": "A number, or NaN if missing.",
     "date": "Seconds since 1970-01-01 00:00 UTC, or NaN if missing.",
@@ -37,7 +42,9 @@ class Graph:
 
     def op(self, kind: str, /, *arguments: Any, **attributes: Any) -> str:
         inputs = [each if isinstance(each, str) else self._constant(each) for each in arguments]
-        self.nodes.append(self.onnx.helper.make_node(kind, inputs, [name := next(self.names)], **attributes))
+        self.nodes.append(
+            self.onnx.helper.make_node(kind, inputs, [name := next(self.names)], name, **attributes)
+        )
         return name
 
     def cast(self, value: Any, dtype: type = np.float64) -> str:
@@ -47,10 +54,56 @@ class Graph:
         weight, bias = (self.cast(weights[f"{part}.{index}"]) for part in ("weight", "bias"))
         return self.op("Gemm", inputs, weight, bias, transB=1)
 
+    def trees(
+        self, trees: Weights, features: str, outputs: int, leaves: Array, targets: Array, values: Array
+    ) -> str:
+        """Sums `values` into the outputs `targets`, for the rows that reach the nodes `leaves`."""
+        tree = tree_of_nodes(trees)
+        position = np.arange(len(tree)) - (np.cumsum(trees["tree_sizes"]) - trees["tree_sizes"])[tree]
+        zeros = np.zeros(len(tree), np.uint8)
+        by_codes, is_leaf = trees.get("by_codes", zeros) != 0, trees["right"] == 0
+        # The operator has no sets, so a split on codes becomes a chain that asks for each in turn.
+        bits = np.unpackbits(trees.get("code_sets", NO_CODE_SETS).view(np.uint8), axis=1, bitorder="little")
+        is_empty = ~bits.any(axis=1)
+        links = np.ones(len(tree), np.int64)
+        links[by_codes] = bits.sum(axis=1) + is_empty
+        node, first = np.repeat(np.arange(len(tree)), links), np.cumsum(links) - links
+        number, ids = trees["number"][node], np.arange(len(node))
+        number[by_codes[node]] = np.nonzero(np.column_stack([bits, is_empty]))[1]
+        root = first[np.arange(len(tree)) - position]
+        left, right = (
+            first[np.where(is_leaf, 0, np.arange(len(tree)) + step)]
+            for step in (1, trees["right"] - position)
+        )
+        false = np.where(ids == (first + links - 1)[node], right[node], ids + 1)
+        as_tensor = self.onnx.numpy_helper.from_array
+        return self.cast(
+            self.op(
+                "TreeEnsembleRegressor",
+                features,
+                domain=ML,
+                n_targets=outputs,
+                nodes_treeids=tree[node].tolist(),
+                nodes_nodeids=(ids - root[node]).tolist(),
+                nodes_featureids=trees["feature"][node].tolist(),
+                nodes_modes=np.select([is_leaf, by_codes], ["LEAF", "BRANCH_EQ"], "BRANCH_LEQ")[
+                    node
+                ].tolist(),
+                nodes_values_as_tensor=as_tensor(number),
+                nodes_truenodeids=((left - root) * ~is_leaf)[node].tolist(),
+                nodes_falsenodeids=((false - root[node]) * ~is_leaf[node]).tolist(),
+                nodes_missing_value_tracks_true=trees.get("gap_left", zeros)[node].tolist(),
+                target_treeids=tree[leaves].tolist(),
+                target_nodeids=(first - root)[leaves].tolist(),
+                target_ids=targets.tolist(),
+                target_weights_as_tensor=as_tensor(values.astype(np.float64)),
+            )
+        )
+
     def output(self, name: str, value: str, dtype: type, *shape: int) -> None:
         while name in self.taken:
             name += "_"
-        self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
+        self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name], name))
         self.outputs.append(self._port(name, dtype, shape))
 
     def serialise(self, about: dict[str, str]) -> bytes:
@@ -58,7 +111,10 @@ class Graph:
         model = helper.make_model(
             helper.make_graph(self.nodes, "lastlook", self.inputs, self.outputs, self.constants),
             producer_name="lastlook",
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            opset_imports=[
+                helper.make_opsetid(domain, OPSETS[domain])
+                for domain in sorted({each.domain for each in self.nodes})
+            ],
             ir_version=IR_VERSION,
         )
         helper.set_model_props(model, about)

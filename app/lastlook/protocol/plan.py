@@ -25,6 +25,7 @@ class Entrant(BaseModel):
     outside: bool = False
     # Of its errors on the validation rows.
     heaviness: dict[MetricName, float] = {}
+    margin: float | None = None
     weight: float = 1.0
     members: list["Entrant"] = []
 
@@ -57,7 +58,7 @@ class Plan(BaseModel):
     @property
     def choices(self) -> dict[str, Any]:
         """Without what merely follows from the experiment."""
-        derived = {"heaviness"}
+        derived = {"heaviness", "margin"}
         return self.model_dump(exclude={"units": True, "chosen": derived, "baseline": derived})
 
     @property
@@ -131,6 +132,8 @@ class ModelResult(BaseModel):
     metrics: dict[MetricName, Estimate]
     diagnostics: Diagnostics
     calibration: CalibrationFit | None = None
+    coverage: Estimate | None = None
+    """The share of test rows inside their 90% prediction intervals."""
 
 
 class Result(BaseModel):

@@ -5,12 +5,15 @@ probabilities shaped (rows, classes), also for two classes, or values shaped (ro
 index 1 is the positive one.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Weights: TypeAlias = dict[str, Array]
+# From preprocessed rows to logits or standardised values, shaped (outputs, rows).
+Forward: TypeAlias = Callable[[Array], Array]
 Task: TypeAlias = Literal["classification", "regression"]
 Kind: TypeAlias = Literal["number", "category", "date", "text", "smiles"]
 SplitMethod: TypeAlias = Literal["random", "ordered", "group", "time", "scaffold", "column"]

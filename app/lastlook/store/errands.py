@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 from sqlalchemy import delete
 
-from lastlook.errors import ConflictError
+from lastlook.errors import ConflictError, LastlookError
 from lastlook.store.models import Job, JobKind
 from lastlook.store.predictors import Shares
 from lastlook.store.queue import Lease, enqueue
@@ -23,11 +23,12 @@ def ask(
     experiment_id: int,
     shares: Shares,
     question: pl.DataFrame | None = None,
+    **details: object,
 ) -> pl.DataFrame:
     with workspace.files.scratch() as folder:
         if question is not None:
             _write(question, folder / "question")
-        payload = {"shares": list(shares.items()), "folder": folder.name}
+        payload = {"shares": list(shares.items()), "folder": folder.name, **details}
         job = Job(kind=kind, experiment_id=experiment_id, payload=payload, urgent=True)
         with workspace.write() as session:
             enqueue(session, [job])
@@ -39,7 +40,10 @@ def ask(
             raise
         if not (folder / "answer").exists():
             raise ConflictError("The experiment was deleted while this request waited.")
-        return pl.read_ipc((folder / "answer").read_bytes())
+        table = pl.read_ipc((folder / "answer").read_bytes())
+    if table.columns == ["refusal"]:
+        raise LastlookError(table.item(), "file")
+    return table
 
 
 def _write(table: pl.DataFrame, path: Path) -> None:
@@ -73,6 +77,11 @@ def shares(lease: Lease) -> Shares:
 
 def question(lease: Lease) -> pl.DataFrame:
     return pl.read_ipc((_folder(lease) / "question").read_bytes())
+
+
+def refuse(lease: Lease, reason: str) -> None:
+    """The question is at fault, not the job."""
+    answer(lease, pl.DataFrame({"refusal": [reason]}))
 
 
 def answer(lease: Lease, table: pl.DataFrame) -> None:

@@ -1,4 +1,4 @@
-"""The test rows' features, for a model that was trained outside. There is no way to their targets here."""
+"""Opened test rows, for an outside model or to name them in a table. Never their targets."""
 
 import polars as pl
 
@@ -10,9 +10,13 @@ from lastlook.store.rows import load_split
 from lastlook.store.table_file import read_rows
 
 
-def read_test_features(files: Files, experiment: Experiment, final: Final) -> tuple[Array, pl.DataFrame]:
+def read_test_features(
+    files: Files, experiment: Experiment, final: Final, columns: list[str] | None = None
+) -> tuple[Array, pl.DataFrame]:
     """With their row numbers, once their opening is on record."""
     if final.experiment_id != experiment.id or final.stage not in ("opened", "scored"):
         raise ConflictError("The test rows are not open yet. Try again in a moment.")
-    rows = load_split(files, experiment).test
-    return rows, read_rows(files, experiment, rows, list(experiment.schema.features))
+    rows, schema = load_split(files, experiment).test, experiment.schema
+    return rows, read_rows(
+        files, experiment, rows, [name for name in columns or schema.features if name != schema.target]
+    )

@@ -12,6 +12,7 @@ from lastlook.protocol.task import Array, MoleculeFeatures
 
 MORGAN_BITS = 2048
 MORGAN_RADIUS = 2
+SKETCH_BYTES = 128
 
 # Size, polarity, shape and composition. The costly graph indices (Ipc, BCUT, Bertz) are left out.
 DESCRIPTORS = (
@@ -89,6 +90,26 @@ def molecule_features(smiles: pl.Series, molecules: MoleculeFeatures) -> list[pl
         packed = np.ascontiguousarray(_morgan(distinct)[places].T)
         columns += [pl.Series(byte & (128 >> bit) > 0) for byte in packed for bit in range(8)]
     return columns
+
+
+def sketches(smiles: pl.Series) -> tuple[Array, Array]:
+    """Each distinct text's folded fingerprint, empty if unreadable, and each row's place among them."""
+    distinct, places = _distinct(smiles)
+    return np.bitwise_or.reduce(_morgan(distinct).reshape(len(distinct), -1, SKETCH_BYTES), axis=1), places
+
+
+def nearest(sketches: Array, known: Array, enough: float, *, rank: int = 0) -> Array:
+    """Tanimoto similarity to the nearest known molecule, or with rank 1 the second. It stops at `enough`."""
+    best = np.zeros((len(sketches), rank + 1), np.float32)
+    for start in range(0, len(known), 2000):
+        theirs = np.unpackbits(known[start : start + 2000], axis=1).astype(np.float32)
+        open_rows = np.flatnonzero(best[:, 0] < enough)
+        for rows in np.array_split(open_rows, len(open_rows) // 2000 + 1):
+            ours = np.unpackbits(sketches[rows], axis=1).astype(np.float32)
+            shared = ours @ theirs.T
+            alike = shared / np.maximum(1, ours.sum(axis=1)[:, None] + theirs.sum(axis=1) - shared)
+            best[rows] = np.partition(np.hstack([best[rows], alike]), -rank - 1, axis=1)[:, -rank - 1 :]
+    return best[:, 0]
 
 
 def _rdkit() -> Any:

@@ -37,6 +37,7 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.workspace, app.state.token, app.state.hub = workspace, token, Hub(workspace)
+    app.state.has_pages = True
     handle_errors(app)
     app.add_middleware(CompressPages)
     app.add_middleware(guards.Guard, token=token)

@@ -4,12 +4,14 @@ import re
 from typing import Annotated, TypeAlias
 from urllib.parse import quote
 
+import polars as pl
 from fastapi import Depends, Form, Query, Request, Response
 
 from lastlook.schemas.requests import MAX_COMPARED, Id
 from lastlook.store.workspace import Workspace
 from lastlook.tables.limits import MAX_BYTES
 from lastlook.tables.read.options import ReadOptions
+from lastlook.tables.writing import TableFormat, write_table
 
 UPLOAD_BYTES = MAX_BYTES + 2**20
 
@@ -44,6 +46,15 @@ class Download(Response):
 
 class Csv(Download):
     media_type = "text/csv"
+
+
+class Json(Download):
+    media_type = "application/json"
+
+
+def table_download(table: pl.DataFrame, stem: str, format: TableFormat) -> Download:
+    kind = {"csv": Csv, "json": Json}.get(format, Download)
+    return kind(write_table(table, format), f"{stem}.{format}")
 
 
 def _options(options: Annotated[str, Form(description="ReadOptions as JSON.")] = "{}") -> ReadOptions:

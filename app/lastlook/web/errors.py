@@ -27,7 +27,7 @@ HTTP_MESSAGES = {
 
 
 def is_api(request: Request) -> bool:
-    return request.scope["path"].startswith("/api/")
+    return request.scope["path"].startswith("/api/") or not request.app.state.has_pages
 
 
 def error_response(request: Request, status: int, error: ErrorView) -> Response:

@@ -44,13 +44,16 @@ function seedsQuery() {
 // A download is the model that was just tried.
 for (const type of ["click", "auxclick", "contextmenu"]) on(type, "a[data-model]", (link) => (link.search = seedsQuery()));
 
-async function predict(form) {
-  const request = await sendFile(form, form.parentElement.getAttribute("api") + seedsQuery(), "Predicting for");
-  const [rows, withheld] = ["X-Rows", "X-Withheld-Rows"].map((name) => Number(request.getResponseHeader(name)));
-  const link = element("a", { href: URL.createObjectURL(request.response), download: "predictions.csv" }, "Save them again");
-  const reason = withheld ? `Withheld: ${counted(withheld, "row")} of this experiment’s test set, which only the final model may predict. ` : "";
-  const notice = element("p", { className: `notice small ${withheld ? "warn" : "good"}` }, `Saved predictions for ${counted(rows - withheld, "row")}. ${reason}`, link);
-  form.querySelector(".outcome").replaceChildren(notice);
+async function predict(form, answers) {
+  const { value: format } = form.elements._format;
+  const address = `${form.parentElement.getAttribute("api")}${seedsQuery() || "?"}&format=${format}`;
+  const request = await sendFile(form, address, "Predicting for", { options: JSON.stringify(answers) });
+  const [rows, withheld, [warned, ...causes]] = ["X-Rows", "X-Withheld-Rows", "X-Warnings"].map((name) => JSON.parse(request.getResponseHeader(name)));
+  const link = element("a", { href: URL.createObjectURL(request.response), download: `predictions.${format}` }, "Save them again");
+  const reason = withheld ? `Withheld: ${counted(withheld, "row")} of a locked test set, which only its final model may predict. ` : "";
+  const saved = element("p", {}, warned ? `Saved. ${warned} ` : `Saved predictions for ${counted(rows - withheld, "row")}. `, reason, link);
+  const list = causes.length ? [element("ul", {}, ...causes.map((cause) => element("li", {}, cause)))] : [];
+  form.querySelector(".outcome").replaceChildren(element("div", { className: `notice small ${withheld || warned ? "warn" : "good"}` }, saved, ...list));
   link.click();
 }
 
@@ -66,7 +69,7 @@ on("change", ".drop input", take);
 // A file may have been chosen while the scripts were on their way.
 addEventListener("DOMContentLoaded", () => document.querySelectorAll(".drop input").forEach(take));
 on("submit", "upload-form form", (form) => attempt(form, () => upload(form)));
-on("submit", "predict-form form", (form) => attempt(form, () => predict(form)));
+on("submit", "predict-form form", (form) => attempt(form, () => asking(form, (answers) => predict(form, answers))));
 for (const type of ["dragenter", "dragleave", "drop"]) {
   on(type, ".drop", (area) => area.classList.toggle("over", type === "dragenter"));
 }

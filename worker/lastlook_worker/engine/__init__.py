@@ -1,6 +1,7 @@
 """Training as a function: from fits and a time allowance to new states and new epochs."""
 
-from lastlook_worker.engine.dispatch import advance, predict
+from lastlook.families.predictor import predict
+from lastlook_worker.engine.dispatch import advance
 from lastlook_worker.engine.fits import FitTask, Progress
 from lastlook_worker.engine.rounding import use_one_thread
 from lastlook_worker.engine.rows import Rows

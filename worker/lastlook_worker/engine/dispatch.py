@@ -1,4 +1,4 @@
-"""The two things that every model family does: train for a slice, and predict."""
+"""Trains any families' fits for a slice."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -7,12 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lastlook.errors import LastlookError
-from lastlook.protocol.preprocessing.target import in_target_units
-from lastlook.protocol.settings import Settings
-from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.fits import ActiveFit, FitTask, Progress
-from lastlook_worker.engine.outputs import to_prediction
 from lastlook_worker.engine.registry import TRAINERS
 
 
@@ -37,21 +32,3 @@ def advance(tasks: Sequence[FitTask], seconds: float, device: str = "auto") -> l
         waiting -= len(group)
         TRAINERS[type(group[0].settings)].train(group, deadline, device)
     return [fit.progress() for fit in fits]
-
-
-@np.errstate(all="ignore")
-def predict(settings: Settings, weights: Weights, x: Array) -> Array:
-    """Probabilities shaped (rows, classes), or values in the target's own units. Always finite."""
-    try:
-        if not all(np.isfinite(array).all() for array in weights.values()):
-            raise ValueError("some are not finite")
-        outputs = TRAINERS[type(settings)].outputs(settings, weights, x)
-        if "target_scale" not in weights:
-            return to_prediction(np.nan_to_num(outputs, copy=False), classes=max(2, len(outputs)))
-        (values,) = outputs
-        return np.nan_to_num(in_target_units(values, weights))
-    except (KeyError, TypeError, ValueError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise LastlookError(
-            f"The model's weights cannot be used: {cause}. Export or train the model again."
-        ) from error

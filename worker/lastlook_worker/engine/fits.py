@@ -8,11 +8,12 @@ from typing import Generic, cast
 import numpy as np
 
 from lastlook.families.family import S
+from lastlook.families.predictor import to_prediction
 from lastlook.protocol.metrics import METRICS, MetricName, score
 from lastlook.protocol.settings import Settings, StoppingSettings
 from lastlook.protocol.stopping import Ending, Stopping
 from lastlook.protocol.task import Array, Weights
-from lastlook_worker.engine.outputs import mean_loss, to_prediction
+from lastlook_worker.engine.outputs import mean_loss
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.state import State
 

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from lastlook.families.dense import dense_forward, to_weights
 from lastlook.families.linear import LinearSettings
-from lastlook.protocol.task import Array, Weights
-from lastlook_worker.engine.dense import dense_outputs, to_weights
+from lastlook.protocol.task import Array
 from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.trainer import Trainer
@@ -17,10 +17,7 @@ class LinearTrainer(Trainer[LinearSettings]):
     def train(self, fits: list[ActiveFit[LinearSettings]], deadline: float, device: str) -> None:
         [fit] = fits
         weights = to_weights([(_logistic if fit.rows.classes else _ridge)(fit.settings, fit.rows)])
-        fit.solve(weights, lambda x: dense_outputs(weights, x))
-
-    def outputs(self, settings: LinearSettings, weights: Weights, x: Array) -> Array:
-        return dense_outputs(weights, x)
+        fit.solve(weights, dense_forward(weights, fit.rows.width))
 
 
 def _ridge(settings: LinearSettings, rows: Rows) -> tuple[Array, Array]:

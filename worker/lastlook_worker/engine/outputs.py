@@ -1,4 +1,4 @@
-"""From a model's raw outputs to losses and predictions, the same for every family.
+"""From a model's raw outputs to losses, the same for every family.
 
 Outputs are shaped (..., outputs, rows): a logit for each class, one logit for two classes, or the
 standardised target.
@@ -7,7 +7,6 @@ standardised target.
 import math
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from lastlook.protocol.measures import PROBABILITY_FLOOR
 from lastlook.protocol.task import Array
@@ -45,13 +44,3 @@ def mean_loss(outputs: Array, y: Array, classes: int) -> float:
 def to_targets(y: Array, outputs: int) -> Array:
     """What ideal outputs would give after the sigmoid or softmax, if there is one."""
     return y[..., None, :] if outputs == 1 else y[..., None, :] == np.arange(outputs)[:, None]
-
-
-def to_prediction(outputs: Array, classes: int) -> Array:
-    """Probabilities shaped (rows, classes), or standardised values shaped (rows,)."""
-    outputs = outputs.astype(np.float64, copy=False)
-    if not classes:
-        return outputs[0]
-    if len(outputs) == 1:
-        return np.stack([expit(-outputs[0]), expit(outputs[0])], axis=1)
-    return softmax(outputs, axis=0).T

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from typing import Generic
 
 from lastlook.families.family import S
-from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.fits import ActiveFit
 
 
@@ -17,7 +16,3 @@ class Trainer(ABC, Generic[S]):
     @abstractmethod
     def train(self, fits: list[ActiveFit[S]], deadline: float, device: str) -> None:
         """Do some work, and go on until the fits have ended or `time.perf_counter` passes the deadline."""
-
-    @abstractmethod
-    def outputs(self, settings: S, weights: Weights, x: Array) -> Array:
-        """Logits or standardised values, shaped (outputs, rows). Raises ValueError for unsound weights."""

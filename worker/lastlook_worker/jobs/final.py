@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from lastlook.export.stored_domain import domain_of
 from lastlook.protocol.plan import Result
 from lastlook.protocol.task import Array
 from lastlook.store.files import pack, unpack
@@ -14,7 +15,6 @@ from lastlook.store.queue import Lease
 from lastlook.store.rows import load_split, read_development_rows
 from lastlook_worker.jobs.loading import load_experiment
 from lastlook_worker.jobs.result import Judge
-from lastlook_worker.prediction import predict
 from lastlook_worker.preparation import Labelled
 
 REHEARSAL_ROWS = 200
@@ -32,14 +32,15 @@ def evaluate(lease: Lease) -> None:
         }
     schema, plan = experiment.schema, final.plan
     numbers, development = read_development_rows(files, experiment, plan.columns(schema))
+    domain = domain_of(files, experiment, plan.refit)
     judge = Judge(experiment, plan, families, load_split(files, experiment), development)
 
     def score(
         numbers: Array, frame: pl.DataFrame, answer: Callable[[int], Array]
     ) -> tuple[Result, dict[str, Array]]:
-        rows = Labelled.of(numbers, frame, schema)
+        rows = Labelled.of(numbers, domain.respelled(frame), schema)
         predictions = [
-            answer(each.run_id) if each.outside else predict(predictors[each.run_id], rows.features)
+            answer(each.run_id) if each.outside else predictors[each.run_id].predict(rows.features)
             for each in plan.entrants
         ]
         arrays = {"rows": numbers, "actual": rows.y, "chosen": predictions[0], "baseline": predictions[-1]}

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from lastlook.errors import LastlookError
+from lastlook.export.predicting import Answerer
+from lastlook.export.stored_domain import domain_of
 from lastlook.families.predictor import Model
 from lastlook.protocol.evaluation.effects import effect_of
 from lastlook.protocol.metrics import METRICS, MetricName, score
@@ -16,9 +18,8 @@ from lastlook.store import errands
 from lastlook.store.models import Fit
 from lastlook.store.predictors import load_predictor
 from lastlook.store.queue import Lease
-from lastlook.tables.design.features import feature_frame
 from lastlook.tables.design.roles import glance
-from lastlook_worker import engine, prediction
+from lastlook_worker import engine
 from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
 
 SHUFFLES = 5
@@ -34,11 +35,17 @@ class Judged(NamedTuple):
 
 
 def predict(lease: Lease) -> None:
+    asked = lease.job.payload
     with lease.workspace.read() as session:
-        schema = load_experiment(session, lease.job.experiment_id).schema
+        experiment = load_experiment(session, lease.job.experiment_id)
         predictor = load_predictor(session, errands.shares(lease))
-    features = feature_frame(errands.question(lease), schema)
-    errands.answer(lease, pl.DataFrame({"prediction": prediction.predict(predictor, features)}))
+    domain = domain_of(lease.workspace.files, experiment, asked["refit"])
+    answerer = Answerer(experiment.schema, predictor, domain, asked["threshold"], asked["margin"])
+    try:
+        table = answerer.answer(errands.question(lease))
+    except LastlookError as error:
+        return errands.refuse(lease, str(error))
+    errands.answer(lease, table)
 
 
 def importance(lease: Lease) -> None:
@@ -66,7 +73,7 @@ def importance(lease: Lease) -> None:
     effects = {
         name: effect.model_dump_json()
         for name in important[:EFFECTS]
-        if (effect := effect_of(name, sample, schema.classes, partial(prediction.predict, predictor)))
+        if (effect := effect_of(name, sample, schema.classes, predictor.predict))
     }
     shown = pl.Series("effect", [effects.get(name) for name in summary["feature"]], pl.String)
     errands.answer(lease, summary.with_columns(shown))
@@ -82,7 +89,7 @@ def _harms(judged: list[Judged], metric: MetricName, fits: int) -> Iterator[tupl
 
     def scores(inputs: list[Array]) -> list[float]:
         predicted = sum(
-            engine.predict(model.settings, model.weights, x.reshape(-1, x.shape[-1])) * share / total
+            model.of_matrix(x.reshape(-1, x.shape[-1])) * share / total
             for (model, share, _), x in zip(judged, inputs, strict=True)
         )
         return [score(metric, y, each) for each in np.split(predicted, len(inputs[0]))]

@@ -7,6 +7,7 @@ import polars as pl
 
 from lastlook.export.prediction_table import in_user_terms, row_labels
 from lastlook.protocol.comparison import is_undecidable, verdict
+from lastlook.protocol.conformal import coverage
 from lastlook.protocol.evaluation.calibration import fit_calibration
 from lastlook.protocol.evaluation.description import SetTable, describe_sets
 from lastlook.protocol.evaluation.diagnostics import diagnose
@@ -64,6 +65,9 @@ class Judge:
                 metrics=scores(prediction, entrant.heaviness),
                 diagnostics=diagnose(schema.task, y, prediction, len(schema.classes), threshold),
                 calibration=fit_calibration(y, prediction, units),
+                coverage=None
+                if entrant.margin is None
+                else coverage(schema, y, prediction, entrant.margin, units),
             )
             for entrant, family, prediction in zip(plan.entrants, self.families, predictions, strict=True)
         ]

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
 from lastlook.errors import DamagedError
-from lastlook.families.predictor import Model
+from lastlook.families.predictor import Model, Predictor
 from lastlook.families.registry import family_of
 from lastlook.store import progress, queue
 from lastlook.store.files import Files, pack
@@ -23,7 +23,6 @@ from lastlook.store.scoring import Predicted, add_scores
 from lastlook.versions import package_versions
 from lastlook_worker import engine
 from lastlook_worker.jobs.loading import load_development, load_experiment, load_prepared
-from lastlook_worker.prediction import predict_one
 from lastlook_worker.preparation import Prepared
 
 Advance: TypeAlias = Callable[[Sequence[engine.FitTask], float], list[engine.Progress]]
@@ -202,7 +201,7 @@ def _conclude(files: Files, experiment: Experiment, trainee: Trainee, update: Fi
         numbers = load_fold(files, trainee.stored.run.folds_file, trainee.stored.fold).held_out
         outer = load_development(files, experiment).take(numbers)
         model = Model(fit.settings, trainee.prepared.preprocessing, weights)
-        held_out = Predicted(outer.y, predict_one(model, outer.features))
+        held_out = Predicted(outer.y, Predictor.mean_of(model).predict(outer.features))
         # Nothing ever predicts with these models.
         del update.artifacts["weights"], update.artifacts["preprocessing"]
     validation = Predicted(rows.y_val, engine.predict(fit.settings, weights, rows.x_val))

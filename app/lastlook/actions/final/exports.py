@@ -2,7 +2,7 @@
 
 from itertools import groupby
 from threading import Condition
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -11,11 +11,12 @@ from sqlalchemy.orm import Session
 from lastlook.actions import consent
 from lastlook.actions.data.datasets import TABLE_WORK
 from lastlook.actions.final.predictions import Selection
-from lastlook.actions.final.unlocking import find_scored_final
+from lastlook.actions.final.unlocking import find_scored_final, view
 from lastlook.actions.lookups import find_experiment, find_final, find_run, find_scored_run
 from lastlook.export import bundle_file
 from lastlook.export.bundle import Bundle, Card, FitRecord, Part, Source, hash_rows
 from lastlook.export.onnx_model import obstacle, to_onnx
+from lastlook.export.stored_domain import domain_of
 from lastlook.families.predictor import Predictor
 from lastlook.protocol.splits import TEST, TRAIN, VALIDATION
 from lastlook.store.files import Files, sha256_of
@@ -46,7 +47,9 @@ def export(workspace: Workspace, selection: Selection, format: Format, *, final:
             bundle = _bundle(session, workspace.files, experiment, selection, predictor, run, final)
             exported = Exported(bundle_file.dump(bundle), f"{stem}.zip")
         else:
-            exported = Exported(to_onnx(experiment.schema, predictor, selection.threshold), f"{stem}.onnx")
+            exported = Exported(
+                to_onnx(experiment.schema, predictor, selection.threshold, selection.margin), f"{stem}.onnx"
+            )
     with workspace.write() as session:
         early = not _is_opened(session, experiment.id)
         session.add(
@@ -103,12 +106,20 @@ def _bundle(
         fold = load_fold(files, run.folds_file, number)
         rows |= {f"{number}.train": fold.train, f"{number}.validation": fold.validation}
     test = heaviness = None
+    about_test: dict[str, Any] = {}
     if final and (scored := find_scored_final(session, experiment.id)).result:
         test, rows["test_units"] = (
             scored.result.results[0].metrics,
             split.units[rows["test"]].astype(np.int64),
         )
         heaviness = None if scored.plan.units is None else scored.plan.chosen.heaviness
+        shown = view(session, experiment, scored)
+        about_test = {
+            "coverage": scored.result.results[0].coverage,
+            "tested_on": shown.test_rows,
+            "freshness": shown.freshness,
+            "notes": [f"{shown.caveat}."] * bool(shown.caveat) + shown.notes,
+        }
     parts = [_part(list(its_fits), selection.shares) for _, its_fits in groupby(fits, lambda fit: fit.run_id)]
     members = parts if chosen.member_ids else []
     card = Card(
@@ -126,6 +137,10 @@ def _bundle(
         test=test,
         heaviness=heaviness,
         versions=run.versions,
+        domain=domain_of(files, experiment, selection.refit),
+        margin=selection.margin,
+        validation_score=chosen.score,
+        **about_test,
     )
     stored = read_artifacts(session, list(selection.shares), "checkpoint")
     entries = zip(selection.shares, card.entries, strict=True)

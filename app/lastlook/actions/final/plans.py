@@ -15,6 +15,7 @@ from lastlook.actions.training import validation
 from lastlook.actions.training.runs import check_threshold
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.family import Family
+from lastlook.protocol.conformal import margin_of
 from lastlook.protocol.formatting import counted, joined, listed
 from lastlook.protocol.intervals import count_units, heaviness, resampling_units
 from lastlook.protocol.plan import Entrant, Freshness, Plan, show_test_rows
@@ -55,9 +56,9 @@ def draw_up(session: Session, files: Files, experiment: Experiment, request: Pla
 
     def entrant(run: Run, epochs: int | None) -> Entrant:
         made = _entrant(run, request.seeds, refit, epochs)
-        made.heaviness = heaviness(
-            experiment.schema.task, y, validation.mean_prediction(session, run, made.seeds)
-        )
+        prediction = validation.mean_prediction(session, run, made.seeds)
+        made.heaviness = heaviness(experiment.schema.task, y, prediction)
+        made.margin = margin_of(experiment.schema, y, prediction)
         return made
 
     return Plan(

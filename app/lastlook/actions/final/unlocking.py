@@ -1,6 +1,5 @@
 """The unlock, and the one result that comes of it."""
 
-import polars as pl
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
@@ -9,7 +8,6 @@ from lastlook.actions.final import plans
 from lastlook.actions.lookups import find_experiment, find_final, find_tested
 from lastlook.actions.training import launching
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
-from lastlook.export.prediction_table import in_user_terms, prediction_table
 from lastlook.families.candidates import Candidate
 from lastlook.protocol.comparison import against, against_constant
 from lastlook.protocol.formatting import joined, show_estimate, show_number
@@ -19,11 +17,10 @@ from lastlook.protocol.task import ACTIVE
 from lastlook.schemas.requests import UnlockRequest
 from lastlook.schemas.results import FinalView
 from lastlook.store import ledger, queue
-from lastlook.store.files import Files, unpack
-from lastlook.store.models import Experiment, Final, FinalPredictions, Fit, Job, Run
+from lastlook.store.files import Files
+from lastlook.store.models import Experiment, Final, Fit, Job, Run
 from lastlook.store.rows import NO_ROWS, FoldRows, load_split, save_folds
 from lastlook.store.workspace import Workspace
-from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.design.held_out import refuse_other_labels
 
 
@@ -203,16 +200,3 @@ def find_scored_final(session: Session, experiment_id: int) -> Final:
     if final is None or final.result is None:
         raise NotFoundError("There is no final result yet. Unlock the test set first.")
     return final
-
-
-def predictions_csv(workspace: Workspace, experiment_id: int) -> bytes:
-    with workspace.read() as session:
-        plan, tested = find_scored_final(session, experiment_id).plan, find_tested(session, experiment_id)
-        schema, offset = tested.schema, tested.test_offset
-        stored = unpack(session.get_one(FinalPredictions, experiment_id).content)
-    table = pl.DataFrame({"row": stored["rows"] - offset, "actual": in_user_terms(schema, stored["actual"])})
-    table = table.hstack(prediction_table(schema, stored["chosen"], plan.threshold))
-    if plan.baseline:
-        baseline = prediction_table(schema, stored["baseline"], plan.threshold)
-        table = table.hstack(baseline.rename(lambda name: f"baseline_{name}"))
-    return to_csv(table)

@@ -13,7 +13,7 @@ from lastlook.protocol.evaluation.diagnostics import thin
 from lastlook.schemas.responses import CurveView
 from lastlook.store.progress import SERIES, LossCurve, read_curves
 from lastlook.store.workspace import Workspace
-from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.writing import to_csv
 
 
 def _read(workspace: Workspace, run_id: int) -> list[LossCurve]:

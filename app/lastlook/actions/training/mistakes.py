@@ -15,7 +15,6 @@ from lastlook.protocol.task import Array
 from lastlook.schemas.insight import WorstRow
 from lastlook.store.models import Experiment
 from lastlook.store.workspace import Workspace
-from lastlook.tables.csv_writer import to_csv
 from lastlook.tables.value_text import labels
 
 WORST_ROWS = 20
@@ -82,12 +81,12 @@ def by_column(workspace: Workspace, run: Validated, column: str) -> list[Subgrou
     )
 
 
-def predictions_csv(workspace: Workspace, run: Validated) -> bytes:
+def predictions_table(workspace: Workspace, run: Validated) -> pl.DataFrame:
     schema, truth = run.experiment.schema, run.truth
     folds = np.repeat(np.arange(len(truth.folds)) + 1, [len(rows) for rows in truth.fold_rows])
     own = pl.DataFrame({"row": truth.rows, "fold": folds, "actual": in_user_terms(schema, truth.y)})
     own = own.hstack(prediction_table(schema, run.predictions[0], run.threshold))
-    names = [name for name in validation.identifier_columns(run.experiment) if name not in own.columns]
+    names = [name for name in validation.telling_columns(run.experiment) if name not in own.columns]
     ids = validation.validation_columns(workspace.files, run.experiment, names) if names else pl.DataFrame()
     table = pl.DataFrame([*own[:, :2], *map(labels, ids), *own[:, 2:]])
-    return to_csv(table[np.argsort(truth.rows, kind="stable")])
+    return table[np.argsort(truth.rows, kind="stable")]

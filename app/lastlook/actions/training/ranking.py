@@ -13,7 +13,7 @@ from lastlook.schemas.requests import RunQuery
 from lastlook.schemas.responses import Attempt, RankedRun, RunPage
 from lastlook.store.models import Experiment, Run
 from lastlook.store.workspace import Workspace
-from lastlook.tables.csv_writer import to_csv
+from lastlook.tables.writing import to_csv
 
 _ORDERS: dict[str, Any] = {
     "name": func.lower(Run.name),

@@ -29,6 +29,8 @@ from lastlook.store.rows import load_fold, load_split, read_development_rows
 from lastlook.store.workspace import Workspace
 from lastlook.tables.design.features import targets
 
+MOST_TELLING = 30
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -91,6 +93,17 @@ def identifier_columns(experiment: Experiment) -> list[str]:
         if finding.kind in ("identifier", "text")
         for name in finding.columns
     ]
+
+
+def telling_columns(experiment: Experiment) -> list[str]:
+    """Those by which a person knows a row: its ids, molecule and group, or else its features."""
+    schema = experiment.schema
+    molecules = [name for name, kind in schema.features.items() if kind == "smiles"]
+    groups = [str(schema.split.column)] * (schema.split.method in ("group", "time"))
+    names = [*identifier_columns(experiment), *molecules]
+    return list(
+        dict.fromkeys([*names, *groups] if names else [*groups, *list(schema.features)[:MOST_TELLING]])
+    )
 
 
 def validation_columns(files: Files, experiment: Experiment, columns: Sequence[str]) -> pl.DataFrame:

@@ -4,7 +4,8 @@ The fitted form is plain data: one record a column, in the order of the matrix. 
 for the gaps of the native encoding.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cached_property
 from itertools import accumulate
 from typing import Annotated, Self
 
@@ -12,9 +13,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from lastlook.protocol.preprocessing.categories import CategoryColumn, fit_categories, write_category
+from lastlook.protocol.preprocessing.categories import CategoryColumn, CategoryWriter, fit_categories
 from lastlook.protocol.preprocessing.encoding import PLAIN, Encoding
-from lastlook.protocol.preprocessing.numbers import DateColumn, NumberColumn, fit_numbers, write_numbers
+from lastlook.protocol.preprocessing.inputs import Block, blocks_of
+from lastlook.protocol.preprocessing.numbers import DateColumn, NumberColumn, NumberWriter, fit_numbers
 from lastlook.protocol.preprocessing.words import TextColumn, fit_texts, write_text
 from lastlook.protocol.task import Array
 
@@ -38,7 +40,7 @@ class Preprocessing(BaseModel):
         fitted = {column.name: column for column in columns}
         return cls(columns=[fitted[name] for name in features.columns])
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 
@@ -53,13 +55,35 @@ class Preprocessing(BaseModel):
         coded = (column for column in self.columns if column.kind == "category" and column.coded)
         return {spans[column.name].start: len(column.levels) + column.other for column in coded}
 
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
     def transform(self, features: pl.DataFrame) -> Array:
-        matrix, spans = np.zeros((features.height, self.width), np.float32), self.spans()
-        if numbers := [column for column in self.columns if isinstance(column, NumberColumn | DateColumn)]:
-            write_numbers(matrix, np.array([spans[each.name].start for each in numbers]), numbers, features)
-        for column in self.columns:
-            if column.kind == "category":
-                write_category(matrix[:, spans[column.name]], column, features.get_column(column.name))
-            elif column.kind == "text":
-                write_text(matrix[:, spans[column.name]], column, features.get_column(column.name))
+        matrix, start = np.zeros((features.height, self.width), np.float32), 0
+        for block in blocks_of(features, self.kinds):
+            self._write(matrix[start : start + block.rows], block)
+            start += block.rows
         return matrix
+
+    def matrix(self, block: Block) -> Array:
+        self._write(matrix := np.zeros((block.rows, self.width), np.float32), block)
+        return matrix
+
+    @cached_property
+    def _write(self) -> Callable[[Array, Block], None]:
+        spans = self.spans()
+        numbers = [column for column in self.columns if isinstance(column, NumberColumn | DateColumn)]
+        number_writer = NumberWriter(numbers, np.array([spans[each.name].start for each in numbers]))
+        categories = {each.name: CategoryWriter(each) for each in self.columns if each.kind == "category"}
+        texts = [column for column in self.columns if column.kind == "text"]
+
+        def write(matrix: Array, block: Block) -> None:
+            if numbers:
+                number_writer.write(matrix, block.numbers)
+            for name, writer in categories.items():
+                writer.write(matrix[:, spans[name]], *block.categories[name])
+            for column in texts:
+                write_text(matrix[:, spans[column.name]], column, block.words[column.name])
+
+        return write

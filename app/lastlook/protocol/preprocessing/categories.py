@@ -1,7 +1,7 @@
 """Categories: one-hot, or as codes for trees."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -59,15 +59,23 @@ def fit_categories(columns: list[pl.Series], encoding: Encoding) -> Iterator[Cat
         )
 
 
-def write_category(block: Array, column: CategoryColumn, series: pl.Series) -> None:
-    series = series.alias("").cast(pl.String)  # Polars reads a name such as ^a$ as a pattern, even here.
-    if meant := respellings(series, column.levels, column.lookalikes):
-        series = series.replace(meant)
-    level = series.cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Int32)
-    places = level.fill_null(len(column.levels) if column.other else NOWHERE).to_numpy(writable=True)
-    places[series.is_null().to_numpy()] = column.width - 1 if column.indicator else NOWHERE
-    if column.coded:
-        block[:, 0] = np.where(places == NOWHERE, np.nan, places)
-    else:
-        rows = np.flatnonzero(places != NOWHERE)
-        block[rows, places[rows]] = 1
+class CategoryWriter:
+    def __init__(self, column: CategoryColumn) -> None:
+        if len(set(column.levels)) < len(column.levels):
+            raise ValueError("a level is listed twice")
+        self.column, self.unlisted = column, len(column.levels) if column.other else NOWHERE
+        self.places: dict[str | None, int] = {level: place for place, level in enumerate(column.levels)}
+        self.places[None] = column.width - 1 if column.indicator else NOWHERE
+
+    def write(self, block: Array, labels: list[str | None], rows: Array) -> None:
+        """`rows` holds each row's place in `labels`."""
+        others = [label for label in labels if label is not None and label not in self.places]
+        meant: Mapping[Any, str] = (
+            respellings(others, self.column.levels, self.column.lookalikes) if others else {}
+        )
+        places = np.array([self.places.get(meant.get(label, label), self.unlisted) for label in labels])[rows]
+        if self.column.coded:
+            block[:, 0] = np.where(places == NOWHERE, np.nan, places)
+        else:
+            placed = np.flatnonzero(places != NOWHERE)
+            block[placed, places[placed]] = 1

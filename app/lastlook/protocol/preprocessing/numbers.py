@@ -1,6 +1,7 @@
 """Numbers and dates: filled, bounded and scaled, with any piecewise-linear encoding or cycles."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -8,12 +9,12 @@ import polars as pl
 from pydantic import BaseModel
 
 from lastlook.protocol.preprocessing.encoding import Encoding
+from lastlook.protocol.preprocessing.inputs import BLOCK_CELLS, as_number
 from lastlook.protocol.task import Array
 
 MAX_RAMPS = 512  # For all columns together. Wide tables get fewer a column, or none.
 RAMP_CELLS = 50_000_000  # And so do long ones.
 KNOT_DECIMALS = 4  # In standard deviations. A steeper ramp would turn rounding errors into features.
-BLOCK_CELLS = 500_000
 
 LARGEST = 1e300  # Leaves room to add and subtract without overflow.
 WILD_GAP = 1e6  # Wild values are this many times further from the median than any of the others.
@@ -23,7 +24,6 @@ HEAVY_TAIL = 3  # A deviation this many times what the quartiles suggest.
 SOFT_LIMIT = 3.0
 NORMAL_IQR = 1.349  # In standard deviations.
 
-MICROSECONDS_A_DAY = 86_400e6
 # The day, the week and the year, in days, each with the number of its harmonics.
 CYCLES = {1.0: 3, 7.0: 3, 365.2425: 2}
 
@@ -81,12 +81,6 @@ def _blocks(count: int, cells_each: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def _as_number(series: pl.Series) -> pl.Series:
-    if series.dtype == pl.Datetime:
-        return series.cast(pl.Datetime("us")).cast(pl.Float64) / MICROSECONDS_A_DAY
-    return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
-
-
 def fit_numbers(columns: list[pl.Series], encoding: Encoding) -> Iterator[NumberColumn | DateColumn]:
     rows = len(columns[0]) if columns else 0
     bins = min(encoding.bins, most_ramps(rows) // max(1, sum(each.dtype.is_numeric() for each in columns)))
@@ -95,7 +89,7 @@ def fit_numbers(columns: list[pl.Series], encoding: Encoding) -> Iterator[Number
 
 
 def _fit_block(columns: list[pl.Series], encoding: Encoding) -> Iterator[NumberColumn | DateColumn]:
-    values = np.stack([_as_number(series).to_numpy() for series in columns])
+    values = np.stack([as_number(series).to_numpy() for series in columns])
     for series, row, (fill, low, high, centre, scale, missing) in zip(
         columns, values, _statistics(values).tolist(), strict=True
     ):
@@ -202,30 +196,44 @@ def _periods(days: Array) -> list[float]:
     ]
 
 
-def write_numbers(
-    matrix: Array, starts: Array, columns: list[NumberColumn | DateColumn], features: pl.DataFrame
-) -> None:
-    numbers = pl.DataFrame({str(i): _as_number(features.get_column(c.name)) for i, c in enumerate(columns)})
-    fill, low, high, centre, scale = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).T
-    flagged = np.flatnonzero([column.indicator for column in columns])
-    soft, gaps = (np.array([getattr(column, way) for column in columns]) for way in ("soft", "gaps"))
-    dates = [(i, column) for i, column in enumerate(columns) if isinstance(column, DateColumn)]
-    ramped = [(i, column) for i, column in enumerate(columns) if column.kind == "number" and column.knots]
+class NumberWriter:
+    """Writes all numbers and dates into the matrix together. `starts` holds each one's first place there."""
 
-    for rows in _blocks(features.height, len(columns)):
-        values = numbers[rows].to_numpy(writable=True)
-        missing = np.isnan(values)
-        np.copyto(values, fill, where=missing)
-        for i, date in dates:
-            angles = 2 * np.pi * values[:, i, None] / np.array(date.periods)
-            first, end = starts[i] + 1 + date.indicator, starts[i] + date.width
-            matrix[rows, first:end:2], matrix[rows, first + 1 : end : 2] = np.sin(angles), np.cos(angles)
-        values.clip(low, high, out=values)
-        values -= centre
-        values /= scale
-        shown = np.where(soft, values / np.hypot(1, values / SOFT_LIMIT), values) if soft.any() else values
-        matrix[rows, starts] = np.where(missing & gaps, np.nan, shown) if gaps.any() else shown
-        matrix[rows, starts[flagged] + 1] = missing[:, flagged]
-        for i, number in ramped:
-            ramps = ((values[:, i, None] - number.knots[:-1]) / np.diff(number.knots)).clip(0, 1) - 0.5
-            matrix[rows, starts[i] + 1 + number.indicator : starts[i] + number.width] = ramps
+    def __init__(self, columns: list[NumberColumn | DateColumn], starts: Array) -> None:
+        scaling = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).reshape(-1, 5)
+        self.fill, self.low, self.high, self.centre, self.scale = np.ascontiguousarray(scaling.T)
+        self.flagged, self.soft, self.gaps = (
+            np.flatnonzero([getattr(column, way) for column in columns])
+            for way in ("indicator", "soft", "gaps")
+        )
+        self.starts, waves, pieces = starts, [], []
+        for i, column in enumerate(columns):
+            first = starts[i] + 1 + column.indicator
+            if isinstance(column, DateColumn):
+                waves += [(i, first + 2 * k, period) for k, period in enumerate(column.periods)]
+            else:
+                pieces += [
+                    (i, first + k, low, high - low) for k, (low, high) in enumerate(pairwise(column.knots))
+                ]
+        # Each is its source column, its place, and its period or its start and length.
+        self.waves, self.pieces = ([*map(np.array, zip(*each, strict=True))] for each in (waves, pieces))
+
+    def write(self, matrix: Array, numbers: Array) -> None:
+        missing = np.isnan(numbers)
+        values = np.where(missing, self.fill, numbers)
+        if self.waves:
+            sources, places, periods = self.waves
+            angles = 2 * np.pi * values[:, sources] / periods
+            matrix[:, places], matrix[:, places + 1] = np.sin(angles), np.cos(angles)
+        np.minimum(np.maximum(values, self.low, out=values), self.high, out=values)
+        values -= self.centre
+        values /= self.scale
+        if self.pieces:
+            sources, places, lows, lengths = self.pieces
+            matrix[:, places] = ((values[:, sources] - lows) / lengths).clip(0, 1) - 0.5
+        if len(self.soft):
+            values[:, self.soft] /= np.hypot(1, values[:, self.soft] / SOFT_LIMIT)
+        if len(self.gaps):
+            values[:, self.gaps] = np.where(missing[:, self.gaps], np.nan, values[:, self.gaps])
+        matrix[:, self.starts] = values
+        matrix[:, self.starts[self.flagged] + 1] = missing[:, self.flagged]

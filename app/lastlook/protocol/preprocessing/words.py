@@ -30,7 +30,7 @@ class TextColumn(BaseModel):
         return 1 + len(self.words)
 
 
-def _words(series: pl.Series) -> pl.Series:
+def words_of(series: pl.Series) -> pl.Series:
     """A list for each row. All digits count as 0, so that a number is known by its length."""
     text = series.alias("word").cast(pl.String).fill_null("").str.head(MOST_CHARACTERS)
     return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\d", "0").str.extract_all(WORD)
@@ -40,13 +40,12 @@ def fit_texts(columns: list[pl.Series]) -> Iterator[TextColumn]:
     """The words that the most rows have. One that a single row has could only be memorised."""
     for series in columns:
         most = min(MAX_WORDS, WORD_CELLS // max(1, len(series))) // len(columns)
-        counts = _words(series).list.unique().explode().drop_nulls().value_counts()
+        counts = words_of(series).list.unique().explode().drop_nulls().value_counts()
         common = counts.filter(pl.col("count") > 1).top_k(most, by=["count", "word"], reverse=[False, True])
         yield TextColumn(name=series.name, words=sorted(common["word"]))
 
 
-def write_text(block: Array, column: TextColumn, series: pl.Series) -> None:
-    words = _words(series)
+def write_text(block: Array, column: TextColumn, words: pl.Series) -> None:
     block[:, 0] = np.log1p(words.list.len().to_numpy()) / 2
     place = pl.col("word").cast(pl.Enum(column.words), strict=False).to_physical().cast(pl.Int64)
     found = words.to_frame().with_row_index("row").explode("word").select("row", place).drop_nulls()

@@ -27,6 +27,8 @@ def feature_columns(schema: Schema) -> dict[str, list[str]]:
 
 
 def select_features(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    if frame.columns == list(schema.features):
+        return frame
     present = set(frame.columns)
     if absent := [name for name in schema.features if name not in present]:
         raise LastlookError(
@@ -39,6 +41,8 @@ def select_features(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
 def feature_frame(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """The schema's features in order, with SMILES expanded to numbers."""
     frame = select_features(frame, schema)
+    if "smiles" not in schema.features.values():
+        return frame
     columns: dict[str, pl.Series] = {}
     for name, names in feature_columns(schema).items():
         series = frame.get_column(name)

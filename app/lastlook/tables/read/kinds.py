@@ -168,7 +168,7 @@ class Typed:
 
     def as_words(self, text: pl.Series) -> None:
         distinct, self.parsed, self.bounds = text.unique(maintain_order=True).drop_nulls(), None, None
-        if self.keeps_na is None:
+        if is_new := self.keeps_na is None:
             self.keeps_na = are_region_codes(distinct.head(1000))
         usual = [*MISSING_AMONG_LABELS, *["NA"] * (not self.keeps_na)]
         found = distinct.filter(distinct.is_in(usual)).to_list() if self.own_markers is None else []
@@ -178,7 +178,7 @@ class Typed:
             text, distinct = self._unmarked(text, found), distinct.filter(~distinct.is_in(found))
         self.kind = self.kind or kind_of_words(distinct, text.count())
         self.values = without(text, is_missing(text)) if self.kind == "smiles" else text
-        if self.kind == "category" and (twins := near_twins(distinct)):
+        if is_new and self.kind == "category" and (twins := near_twins(distinct)):
             self.notes.append(
                 f"In '{self.name}', {twins} are two labels. If they mean the same, correct the file."
             )

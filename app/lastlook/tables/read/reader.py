@@ -1,5 +1,6 @@
 """Files in, typed columns out."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +20,12 @@ from lastlook.tables.read.kinds import Typed
 from lastlook.tables.read.layout import folded, repair_names
 from lastlook.tables.read.numbers import FRACTION
 from lastlook.tables.read.options import NO_HEADER, Column, Reading, ReadOptions
-from lastlook.tables.read.sources import Source, open_source
+from lastlook.tables.read.sources import Source, of_frame, open_source
 from lastlook.tables.read.summary import summarise
 
 DETECT = ReadOptions()
 MOST_NOTES = 30
+THREADED_ROWS = 5_000
 
 
 @dataclass
@@ -62,17 +64,22 @@ def read_table(
 def read_again(path: Path, reading: Reading, **changes: Any) -> Table:
     """Reads a file as it was read before, also by a release that detected other kinds."""
     known = {"kinds": reading.kinds or reading.options.kinds, "bounds": reading.options.bounds or "missing"}
-    return read_table(path, reading.options.model_copy(update=known | changes), ask=False)
+    return read_table(
+        path, reading.options.model_copy(update=known | changes), list(reading.kinds), ask=False
+    )
 
 
-def read_like(path: Path, kinds: dict[str, Kind], trained: Reading, answers: ReadOptions = DETECT) -> Table:
-    """Reads a prediction upload as the training file was read, but with a row for each of the file's.
+def read_like(table: Any, kinds: dict[str, Kind], trained: Reading, answers: ReadOptions = DETECT) -> Table:
+    """Reads a file or data frame as the training file was read, but keeping every row.
 
     Columns beyond `kinds` never stop it: they get their training kind if they fit it, and else stay text.
     """
     inherited = trained.options.model_dump(include={"missing", "missing_in", "bounds", "short_rows"})
     options = ReadOptions(**inherited | answers.model_dump(exclude_none=True) | {"kinds": kinds})
-    source = open_source(path, options, trained)
+    is_file = isinstance(table, str | os.PathLike)
+    if is_file and not Path(table).is_file():
+        raise LastlookError(f"There is no file {table}. Check its path.")
+    source = open_source(Path(table), options, trained) if is_file else of_frame(table)
     names, _ = repair_names(source.names)
     written = pl.DataFrame(
         {n: spelled(c) if c.dtype == pl.Struct else c for n, c in zip(names, source.columns, strict=True)}
@@ -81,9 +88,9 @@ def read_like(path: Path, kinds: dict[str, Kind], trained: Reading, answers: Rea
         source.columns = [without(column, pl.Series(source.skipped)) for column in source.columns]
     names = _as_trained(names, kinds) if any(source.names) else _by_position(names, kinds, trained)
     columns = _typed(source, names, options, trained)
-    table = _table(source, columns, options, _settle(source, columns, options, trained))
-    table.written = written
-    return table
+    _settle(source, columns, options, trained)
+    reading = trained.model_copy(update={"kinds": {each.name: each.kind for each in columns}})
+    return Table(pl.DataFrame({each.name: each.values for each in columns}), reading, {}, written)
 
 
 def _typed(source: Source, names: list[str], options: ReadOptions, trained: Reading | None) -> list[Typed]:
@@ -109,6 +116,8 @@ def _typed(source: Source, names: list[str], options: ReadOptions, trained: Read
 
     has_points = source.format == "csv" and any(column.dtype == pl.Float64 for column in source.columns)
     source.found |= {"decimal": "."} if has_points else {}
+    if len(source.columns[0]) < THREADED_ROWS:
+        return list(map(read, range(len(names))))
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         return list(pool.map(read, range(len(names))))
 
@@ -139,11 +148,7 @@ def _settle(
 
 
 def _table(source: Source, columns: list[Typed], options: ReadOptions, settled: dict[str, Any]) -> Table:
-    kept = [
-        each
-        for each in columns
-        if each.name in (options.kinds or {}) or each.values.count() or source.skipped is not None
-    ]
+    kept = [each for each in columns if each.name in (options.kinds or {}) or each.values.count()]
     if not kept:
         raise LastlookError("The table has no values. Upload one with its data.")
     names, notes = {each.name for each in kept}, source.notes

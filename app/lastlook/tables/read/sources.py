@@ -16,6 +16,7 @@ from lastlook.tables.limits import check_shape
 from lastlook.tables.read import footers
 from lastlook.tables.read.delimited import Delimited
 from lastlook.tables.read.formats import ARCHIVES, format_of
+from lastlook.tables.read.frames import columns_of, plain
 from lastlook.tables.read.grid import HEAD_ROWS, Grid, Record, of_sheet
 from lastlook.tables.read.layout import Layout, find_layout, folded, misfit, repair_names
 from lastlook.tables.read.numbers import ONE_GROUP
@@ -75,6 +76,19 @@ def open_source(
         notes=notes * bool(about["unusable"]),
         categories=categories,
     )
+
+
+def of_frame(frame: Any) -> Source:
+    """A pandas or polars frame to predict on."""
+    names, columns = columns_of(frame)
+    if not columns or columns[0].is_empty():
+        raise LastlookError("The table has no rows. Give one with its data.")
+    usable = [
+        (name, values)
+        for name, column in zip(names, columns, strict=True)
+        if (values := plain(column.alias(""))) is not None
+    ]
+    return Source("parquet", [name for name, _ in usable], [values for _, values in usable])
 
 
 def _unpacked(folder: Path) -> list[pl.Series]:

@@ -7,7 +7,7 @@ from lastlook.report import contents
 from lastlook.report.html import as_html
 from lastlook.schemas.report import Report
 from lastlook.schemas.requests import Id, SeedChoice
-from lastlook.web.dependencies import Download, Space
+from lastlook.web.dependencies import Download, Json, Space
 
 router = APIRouter(tags=["exports"])
 
@@ -18,10 +18,6 @@ class Zip(Download):
 
 class Html(Download):
     media_type = "text/html"
-
-
-class Json(Download):
-    media_type = "application/json"
 
 
 @router.get("/runs/{id}/bundle", response_class=Zip)

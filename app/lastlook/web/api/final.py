@@ -3,11 +3,12 @@
 from fastapi import APIRouter, Response, UploadFile
 
 from lastlook.actions.data import locks
-from lastlook.actions.final import cohorts, plans, predictions, unlocking
+from lastlook.actions.final import cohorts, plans, predictions, scored_rows, unlocking
 from lastlook.schemas.requests import CohortRequest, Id, PlanRequest, UnlockRequest
 from lastlook.schemas.results import CohortView, FinalView, LedgerEntry, PlanView
+from lastlook.tables.writing import TableFormat
 from lastlook.web.api.runs import predictions_download
-from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Space
+from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Download, Options, Space, table_download
 
 router = APIRouter(tags=["final evaluation"])
 
@@ -40,16 +41,18 @@ def get_final(workspace: Space, id: Id) -> FinalView:
 
 @router.get("/experiments/{id}/final/predictions.csv", response_class=Csv)
 @router.get("/cohorts/{id}/predictions.csv", response_class=Csv, operation_id="download_cohort_predictions")
-def download_test_predictions(workspace: Space, id: Id) -> Csv:
+def download_test_predictions(workspace: Space, id: Id, format: TableFormat = "csv") -> Download:
     """The plan's predictions for the test rows."""
-    return Csv(unlocking.predictions_csv(workspace, id), f"experiment-{id}-test-predictions.csv")
+    return table_download(scored_rows.table(workspace, id), f"experiment-{id}-test-predictions", format)
 
 
 @router.post("/experiments/{id}/final/predict", response_class=Csv, max_body_size=UPLOAD_BYTES)
-def predict_with_final(workspace: Space, id: Id, file: UploadFile) -> Csv:
+def predict_with_final(
+    workspace: Space, id: Id, file: UploadFile, options: Options, format: TableFormat = "csv"
+) -> Download:
     """Predict for an uploaded table with the final model."""
     return predictions_download(
-        predictions.predict(workspace, predictions.of_final(workspace, id), file.file)
+        predictions.predict(workspace, predictions.of_final(workspace, id), file.file, options), format
     )
 
 

@@ -1,9 +1,7 @@
 """Models that are trained outside Lastlook."""
 
-from io import BytesIO
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated
 
-import polars as pl
 from fastapi import APIRouter, Form, UploadFile
 
 from lastlook.actions.final import cohorts, unlocking
@@ -12,27 +10,18 @@ from lastlook.schemas.outside import OutsideRequest, ScriptOrders, ScriptReport
 from lastlook.schemas.requests import Id, Name
 from lastlook.schemas.responses import RunView
 from lastlook.schemas.results import CohortView, FinalView
-from lastlook.tables.csv_writer import to_csv
-from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Download, Space
+from lastlook.tables.writing import TableFormat
+from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Download, Space, table_download
 
 REPORT_BYTES = 256 * 2**20
 
-TableFormat: TypeAlias = Literal["csv", "parquet"]
-
 router = APIRouter(tags=["outside models"])
-
-
-def _download(table: pl.DataFrame, stem: str, format: TableFormat) -> Download:
-    if format == "csv":
-        return Csv(to_csv(table), f"{stem}.csv")
-    table.write_parquet(content := BytesIO(), compression="lz4")
-    return Download(content.getvalue(), f"{stem}.parquet")
 
 
 @router.get("/experiments/{id}/development", response_class=Csv)
 def download_development_rows(workspace: Space, id: Id, format: TableFormat = "csv") -> Download:
     """The training and validation rows with their ids and folds. This counts as developing on them."""
-    return _download(development.hand_out(workspace, id), f"experiment-{id}-development", format)
+    return table_download(development.hand_out(workspace, id), f"experiment-{id}-development", format)
 
 
 @router.post("/experiments/{id}/outside-predictions", status_code=201, max_body_size=UPLOAD_BYTES)
@@ -69,7 +58,7 @@ def repeat_validation_predictions(workspace: Space, id: Id, file: UploadFile) ->
 @router.get("/cohorts/{id}/features", response_class=Csv, operation_id="download_cohort_features")
 def download_test_features(workspace: Space, id: Id, format: TableFormat = "csv") -> Download:
     """The opened rows' ids and features, without the target, for a plan with an outside run."""
-    return _download(answers.test_features(workspace, id), f"test-features-{id}", format)
+    return table_download(answers.test_features(workspace, id), f"test-features-{id}", format)
 
 
 @router.post("/experiments/{id}/final/answers", status_code=202, max_body_size=UPLOAD_BYTES)

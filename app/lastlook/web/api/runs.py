@@ -1,12 +1,15 @@
 """Runs: launching, curves, diagnostics and predictions."""
 
+import json
 from typing import Annotated
 
+import polars as pl
 from fastapi import APIRouter, Query, Response, UploadFile
 
 from lastlook.actions import changes
 from lastlook.actions.final import predictions
 from lastlook.actions.training import blends, curves, mistakes, ranking, runs, validation
+from lastlook.export.warned import summary
 from lastlook.protocol.evaluation.subgroups import Subgroup
 from lastlook.schemas.insight import WorstRow
 from lastlook.schemas.requests import (
@@ -20,7 +23,17 @@ from lastlook.schemas.requests import (
     Threshold,
 )
 from lastlook.schemas.responses import CurveView, Importance, RunDiagnostics, RunPage, RunView
-from lastlook.web.dependencies import UPLOAD_BYTES, Csv, Points, RunIds, Space
+from lastlook.tables.writing import TableFormat
+from lastlook.web.dependencies import (
+    UPLOAD_BYTES,
+    Csv,
+    Download,
+    Options,
+    Points,
+    RunIds,
+    Space,
+    table_download,
+)
 
 router = APIRouter(tags=["runs"])
 
@@ -113,10 +126,10 @@ def get_errors_by_column(workspace: Space, id: Id, column: str) -> list[Subgroup
 
 
 @router.get("/runs/{id}/predictions.csv", response_class=Csv)
-def download_validation_predictions(workspace: Space, id: Id) -> Csv:
+def download_validation_predictions(workspace: Space, id: Id, format: TableFormat = "csv") -> Download:
     """Each validation row's ids, target and prediction, averaged over seeds."""
-    content = mistakes.predictions_csv(workspace, mistakes.validated(workspace, id))
-    return Csv(content, f"run-{id}-validation-predictions.csv")
+    table = mistakes.predictions_table(workspace, mistakes.validated(workspace, id))
+    return table_download(table, f"run-{id}-validation-predictions", format)
 
 
 @router.post("/runs/{id}/importance")
@@ -126,14 +139,22 @@ def measure_importance(workspace: Space, id: Id) -> list[Importance]:
 
 
 @router.post("/runs/{id}/predict", response_class=Csv, max_body_size=UPLOAD_BYTES)
-def predict_with_run(workspace: Space, id: Id, file: UploadFile, seeds: SeedChoice | None = None) -> Csv:
+def predict_with_run(
+    workspace: Space,
+    id: Id,
+    file: UploadFile,
+    options: Options,
+    seeds: SeedChoice | None = None,
+    format: TableFormat = "csv",
+) -> Download:
     """Predict for an uploaded table. Locked rows are withheld."""
-    return predictions_download(
-        predictions.predict(workspace, predictions.of_run(workspace, id, seeds), file.file)
-    )
+    selection = predictions.of_run(workspace, id, seeds)
+    return predictions_download(predictions.predict(workspace, selection, file.file, options), format)
 
 
-def predictions_download(predicted: predictions.Predictions) -> Csv:
-    response = Csv(predicted.csv, "predictions.csv")
-    response.headers.update({"X-Rows": str(predicted.rows), "X-Withheld-Rows": str(predicted.withheld)})
+def predictions_download(table: pl.DataFrame, format: TableFormat) -> Download:
+    response = table_download(table, "predictions", format)
+    withheld = table["withheld"].count() if "withheld" in table.columns else 0
+    about = {"X-Rows": table.height, "X-Withheld-Rows": withheld, "X-Warnings": summary(table)}
+    response.headers.update({name: json.dumps(value) for name, value in about.items()})
     return response

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 import torch
 
+from lastlook.families.dense import to_weights
 from lastlook.families.network import Network, NetworkSettings, parameter_count
-from lastlook.protocol.task import Array, Weights
-from lastlook_worker.engine.dense import dense_outputs, to_weights
+from lastlook.protocol.task import Array
 from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.network.batches import Feeder, Schedule, Stream
 from lastlook_worker.engine.network.devices import choose_device
@@ -47,9 +47,6 @@ class NetworkTrainer(Trainer[NetworkSettings]):
                 fits = [fit for fit in fits if fit.stopping.ending is None]
         finally:
             torch.set_flush_denormal(False)
-
-    def outputs(self, settings: NetworkSettings, weights: Weights, x: Array) -> Array:
-        return dense_outputs(weights, x, settings.hidden, settings.activation)
 
 
 class Lockstep:

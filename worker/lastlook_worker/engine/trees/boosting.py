@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from lastlook.families.boosting import BoostingSettings
+from lastlook.families.boosting import BoostingSettings, summed
+from lastlook.families.predictor import to_prediction
+from lastlook.families.trees import count_trees, join_trees, split_trees
 from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.fits import ActiveFit
-from lastlook_worker.engine.outputs import mean_loss, to_prediction, to_targets
+from lastlook_worker.engine.outputs import mean_loss, to_targets
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.trainer import Trainer
 from lastlook_worker.engine.trees.growing import grow_tree
-from lastlook_worker.engine.trees.stored import count_trees, join_trees, leaf_numbers, split_trees
 
 
 class BoostingTrainer(Trainer[BoostingSettings]):
     def train(self, fits: list[ActiveFit[BoostingSettings]], deadline: float, device: str) -> None:
         [fit] = fits
         _boost(fit, deadline)
-
-    def outputs(self, settings: BoostingSettings, weights: Weights, x: Array) -> Array:
-        return _summed(weights["baseline"], weights, x)
 
 
 def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
@@ -50,7 +48,7 @@ def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
         trees.append(tree)
         count += 1
         train[output] += values
-        val[output] += _summed(np.zeros(1), tree, rows.val.x)[0]
+        val[output] += summed(np.zeros(1), tree, rows.width)(rows.val.x)[0]
         if count % rows.outputs == 0:
             train_loss = mean_loss(train, rows.train.y, rows.classes)
             fit.end_epoch(train_loss, mean_loss(val, rows.val.y, rows.classes), train_loss)
@@ -65,23 +63,13 @@ def _boost(fit: ActiveFit[BoostingSettings], deadline: float) -> None:
     fit.within_epoch = count % rows.outputs / rows.outputs
 
 
-def _summed(baseline: Array, trees: Weights, x: Array) -> Array:
-    """Raw outputs shaped (outputs, rows). Tree t adds to output t % outputs."""
-    if baseline.ndim != 1 or not baseline.size:
-        raise ValueError("the trees have no baseline")
-    outputs = np.repeat(baseline.astype(np.float64)[:, None], len(x), axis=1)
-    for tree, rows, values in leaf_numbers(trees, x):
-        outputs[tree % len(outputs), rows] += values
-    return outputs
-
-
 def _replay(baseline: Array, trees: Weights, rows: Rows, weights: Array | None) -> dict[str, Array]:
     """The outputs of the trees so far, and the derivatives as they were when the present round began."""
     finished, unfinished = split_trees(trees, count_trees(trees) // rows.outputs * rows.outputs)
-    train = _summed(baseline, finished, rows.train.x)
+    train = summed(baseline, finished, rows.width)(rows.train.x)
     gradients, hessians = _derivatives(train, rows, weights)
-    train += _summed(np.zeros(rows.outputs), unfinished, rows.train.x)
-    val = _summed(baseline, trees, rows.val.x)
+    train += summed(np.zeros(rows.outputs), unfinished, rows.width)(rows.train.x)
+    val = summed(baseline, trees, rows.width)(rows.val.x)
     return {"train": train, "val": val, "gradients": gradients, "hessians": hessians}
 
 

@@ -1,7 +1,4 @@
-"""Random forests and extra trees, grown by scikit-learn a few trees at a time.
-
-A leaf's `number` is its row in its tree's part of `leaves`, which holds class shares or a mean.
-"""
+"""Random forests and extra trees, grown by scikit-learn a few trees at a time."""
 
 from time import perf_counter
 from typing import Any
@@ -14,12 +11,12 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 
-from lastlook.families.forest import MOST_TREE_ROWS, ForestSettings
+from lastlook.families.forest import MOST_TREE_ROWS, ForestSettings, votes_of
+from lastlook.families.trees import count_trees, join_trees, native_arrays, one_tree
 from lastlook.protocol.task import Array, Weights
 from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.trainer import Trainer
-from lastlook_worker.engine.trees.stored import count_trees, join_trees, leaf_numbers, native_arrays, one_tree
 
 # The trees of one step hold about this many cells. Changing it changes the random streams.
 STEP_CELLS = 500_000
@@ -44,21 +41,7 @@ class ForestTrainer(Trainer[ForestSettings]):
             # One more vote, for the training shares, keeps every probability above zero.
             shares = np.maximum(rows.class_counts, 0.5) if rows.classes else np.zeros(0)
             weights = fit.working | {"prior": shares / max(1, shares.sum())}
-            fit.solve(weights, lambda x: self.outputs(settings, weights, x))
-
-    def outputs(self, settings: ForestSettings, weights: Weights, x: Array) -> Array:
-        leaves, prior, sizes = weights["leaves"], weights["prior"], weights["tree_sizes"]
-        leaf_counts = (sizes.astype(np.int64) + 1) // 2
-        if leaves.shape != (leaf_counts.sum(), len(prior) or 1) or not len(leaves):
-            raise ValueError("the trees' leaves do not match their nodes")
-        starts = np.cumsum(leaf_counts) - leaf_counts
-        votes = np.zeros((len(x), leaves.shape[1]))
-        for tree, rows, numbers in leaf_numbers(weights, x):
-            votes[rows] += leaves.take(starts[tree] + numbers.astype(np.int64), axis=0, mode="clip")
-        if not len(prior):
-            return votes.T / len(sizes)
-        logits = np.log(votes + prior).T
-        return logits if len(prior) > 2 else np.diff(logits, axis=0)
+            fit.solve(weights, votes_of(weights, rows.width))
 
 
 def _ranked(rows: Rows) -> dict[str, Array]:

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
 
+from lastlook.families.trees import native_arrays, one_tree
 from lastlook.protocol.task import Array, Weights
-from lastlook_worker.engine.trees.stored import native_arrays, one_tree
 
 
 class Binned(NamedTuple):

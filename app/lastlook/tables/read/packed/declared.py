@@ -10,6 +10,7 @@ import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.tables import limits
+from lastlook.tables.read.frames import plain
 
 PART_CELLS = 10_000_000
 
@@ -27,50 +28,15 @@ def write(format: str, source: Path, folder: Path, encoding: str | None) -> dict
     for number, part in enumerate(table.parts):
         usable = {}
         for column in part:
-            if (plain := _plain(column.alias(""))) is None:
+            if (values := plain(column.alias(""))) is None:
                 unusable.append(column.name)
                 continue
-            usable[str(len(names))] = plain
+            usable[str(len(names))] = values
             names.append(column.name)
-            text_bytes += int(plain.str.len_bytes().cast(pl.Int64).sum()) if plain.dtype == pl.String else 0
+            text_bytes += int(values.str.len_bytes().cast(pl.Int64).sum()) if values.dtype == pl.String else 0
         limits.check_unpacked(text_bytes, limits.MAX_BYTES)
         pl.DataFrame(usable).write_ipc(folder / f"{number}.arrow")
     return {"names": names, "categories": table.categories, "unusable": unusable}
-
-
-def _plain(column: pl.Series) -> pl.Series | None:
-    """As whole numbers, floats, moments, times, booleans or text. None where it cannot be any of them."""
-    dtype = column.dtype
-    if isinstance(dtype, pl.Extension):
-        return _of_pandas(column.ext.storage(), dtype.ext_name(), dtype.ext_metadata())
-    if dtype == pl.Binary:
-        try:
-            return column.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return column.bin.encode("hex") if (column.bin.size() == 16).all() else None  # UUIDs.
-    if dtype in (pl.Date, pl.Datetime):
-        return column.cast(pl.Datetime("us", "UTC"), strict=False).dt.replace_time_zone(None)
-    if dtype == pl.Duration:
-        return column.dt.total_seconds(fractional=True)
-    if dtype == pl.Float32:  # By way of text, so that 0.1 does not become 0.10000000149.
-        return column.cast(pl.String).cast(pl.Float64)
-    if dtype.is_float() or isinstance(dtype, pl.Decimal):
-        return column.cast(pl.Int128 if getattr(dtype, "scale", 1) == 0 else pl.Float64)
-    if dtype.is_nested():
-        return None
-    return column if dtype.is_integer() or dtype in (pl.Boolean, pl.Time) else column.cast(pl.String)
-
-
-def _of_pandas(stored: pl.Series, name: str, metadata: str | None) -> pl.Series | None:
-    if name == "pandas.interval":
-        return stored.struct["left"].cast(pl.String) + " to " + stored.struct["right"].cast(pl.String)
-    if name != "pandas.period":
-        return _plain(stored)
-    steps = {"Y": "y", "A": "y", "Q": "q", "M": "mo", "W": "w", "D": "d", "h": "h", "min": "m", "s": "s"}
-    if (step := steps.get(json.loads(metadata or "{}")["freq"].partition("-")[0])) is None:
-        return None
-    first = pl.datetime(1969, 12, 22) if step == "w" else pl.datetime(1970, 1, 1)
-    return pl.select(first.dt.offset_by(pl.lit(stored.cast(pl.String) + step))).to_series()
 
 
 def _parquet(format: str, source: Path, encoding: str | None) -> _Table:

@@ -7,15 +7,15 @@ encoding have two more arrays. A NaN goes to the next node if `gap_left`. Where 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
-from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from lastlook.protocol.task import Array, Weights
 
 NODE_ARRAYS = ("feature", "number", "right", "gap_left", "by_codes")
-CHUNK_VALUES = 2**17
+CHUNK_VALUES, FEW_VALUES = 2**17, 256
 NO_CODE_SETS = np.zeros((0, 8), np.uint32)
 ALL_CODES = np.full((1, 8), 2**32 - 1, np.uint32)
 # Stored numbers are finite. Like infinity, this sends every value left, and only the gaps right.
@@ -40,6 +40,10 @@ def count_trees(trees: Weights) -> int:
     return len(trees.get("tree_sizes", ()))
 
 
+def tree_of_nodes(trees: Weights) -> Array:
+    return np.repeat(np.arange(count_trees(trees)), trees["tree_sizes"])
+
+
 def join_trees(parts: Sequence[Weights]) -> Weights:
     """An empty dictionary stands for no trees."""
     parts = [part for part in parts if count_trees(part)]
@@ -57,19 +61,68 @@ def split_trees(trees: Weights, count: int) -> tuple[Weights, Weights]:
     return {name: trees[name][: cuts[name]] for name in names}, {n: trees[n][cuts[n] :] for n in names}
 
 
-def leaf_numbers(trees: Weights, x: Array) -> Iterator[tuple[int, slice, Array]]:
-    """For each tree and stretch of rows, the `number` of each row's leaf. Raises ValueError if unsound."""
-    predictors = list(_predictors(trees, x.shape[1])) if trees else []
-    known_codes = np.zeros(x.shape[1], np.uint32)
-    chunk = max(1024, CHUNK_VALUES // x.shape[1])
-    for rows in (slice(start, start + chunk) for start in range(0, len(x), chunk)):
-        values = x[rows].astype(np.float64, order="C")
-        for index, predictor in enumerate(predictors):
-            yield index, rows, predictor.predict(values, ALL_CODES, known_codes, n_threads=1)
+class Walker:
+    """Finds the leaves that rows reach. Raises ValueError for unsound trees."""
+
+    def __init__(self, trees: Weights, width: int) -> None:
+        from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
+        self.nodes, code_sets = _nodes(trees, width)
+        self.sizes, self.width = trees["tree_sizes"], width
+        self.starts = np.cumsum(self.sizes, dtype=np.int64) - self.sizes
+        self._predictor = lambda nodes: TreePredictor(nodes, NO_CODE_SETS, code_sets)
+
+    def leaf_numbers(self, x: Array) -> Iterator[tuple[Array, slice, Array]]:
+        """Some trees, a stretch of rows, and the `number` of each leaf, shaped (trees, rows)."""
+        trees, known = np.arange(len(self.sizes)), np.zeros(self.width + 1, np.uint32)
+        if len(x) * self.width <= FEW_VALUES and len(trees) > 1:
+            values = np.empty((len(trees), len(x), self.width + 1))
+            values[..., :-1], values[..., -1] = x, trees[:, None]
+            numbers = self._as_one.predict(values.reshape(-1, self.width + 1), ALL_CODES, known, n_threads=1)
+            yield trees, slice(None), numbers.reshape(len(trees), len(x))
+            return
+        chunk = max(1024, CHUNK_VALUES // self.width)
+        for rows in (slice(start, start + chunk) for start in range(0, len(x), chunk)):
+            values = x[rows].astype(np.float64, order="C")
+            for tree, predictor in enumerate(self._apart):
+                yield (
+                    trees[tree : tree + 1],
+                    rows,
+                    predictor.predict(values, ALL_CODES, known, n_threads=1)[None],
+                )
+
+    @cached_property
+    def _apart(self) -> list[Any]:
+        return [
+            self._predictor(self.nodes[at : at + size])
+            for at, size in zip(self.starts, self.sizes, strict=True)
+        ]
+
+    @cached_property
+    def _as_one(self) -> Any:
+        """For a row or two, a call costs more than its walk. This tree first splits on a tree's number."""
+        depth = (len(self.sizes) - 1).bit_length()
+        top, nodes = np.zeros(2**depth - 1, self.nodes.dtype), self.nodes.copy()
+        places = np.arange(len(top))
+        targets = np.append(places, len(top) + np.resize(self.starts, 2**depth))
+        top["feature_idx"], top["left"], top["right"] = (
+            self.width,
+            targets[2 * places + 1],
+            targets[2 * places + 2],
+        )
+        top["num_threshold"] = (
+            np.concatenate([(np.arange(2**level) + 0.5) * 2 ** (depth - level) for level in range(depth)])
+            - 0.5
+        )
+        for side in ("left", "right"):
+            nodes[side] += (len(top) + np.repeat(self.starts, self.sizes)).astype(np.uint32)
+        return self._predictor(np.concatenate([top, nodes]))
 
 
-def _predictors(trees: Weights, width: int) -> Iterator[TreePredictor]:
+def _nodes(trees: Weights, width: int) -> tuple[Array, Array]:
     """The compiled predictor checks nothing, so every path must move forwards and end in a leaf."""
+    from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+
     sizes, feature, right = (
         trees[name].astype(np.int32, casting="safe") for name in ("tree_sizes", "feature", "right")
     )
@@ -96,5 +149,4 @@ def _predictors(trees: Weights, width: int) -> Iterator[TreePredictor]:
             raise ValueError("the trees' sets of codes do not match their nodes")
         nodes["missing_go_to_left"], nodes["is_categorical"] = trees["gap_left"], by_codes
         nodes["bitset_idx"][by_codes] = np.arange(len(code_sets))
-    for start, size in zip(starts, sizes, strict=True):
-        yield TreePredictor(nodes[start : start + size], NO_CODE_SETS, code_sets)
+    return nodes, code_sets

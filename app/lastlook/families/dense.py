@@ -3,16 +3,28 @@
 Layer i is `weight.i`, shaped (units, inputs) as in `nn.Linear`, and `bias.i`. A linear model has one layer.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
-import torch
 
-from lastlook.protocol.task import Array, Weights
-from lastlook_worker.engine.activations import ACTIVATIONS
+from lastlook.protocol.task import Array, Forward, Weights
 
-CHUNK_VALUES = 2**19
+CHUNK_VALUES = 2**17
+
+
+def _gelu(sums: Array) -> Array:
+    from scipy.special import ndtr
+
+    return sums * ndtr(sums)
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda sums: np.maximum(sums, 0, out=sums),
+    "tanh": np.tanh,
+    "gelu": _gelu,
+    "silu": lambda sums: sums / (1 + np.exp(-sums)),
+}
 
 
 def to_weights(layers: Iterable[tuple[Array, Array]]) -> Weights:
@@ -32,19 +44,19 @@ def to_layers(weights: Weights, width: int, hidden: Sequence[int]) -> list[tuple
     return layers
 
 
-def dense_outputs(weights: Weights, x: Array, hidden: Sequence[int] = (), activation: str = "") -> Array:
-    """Raw outputs shaped (outputs, rows), in double precision so that any float32 feature is in range."""
-    layers = [
-        (torch.from_numpy(weight.astype(np.float64)), torch.from_numpy(bias.astype(np.float64))[:, None])
-        for weight, bias in to_layers(weights, x.shape[1], hidden)
-    ]
-    outputs = np.empty((len(layers[-1][0]), len(x)))
+def dense_forward(weights: Weights, width: int, hidden: Sequence[int] = (), activation: str = "") -> Forward:
+    """In double precision, so that any float32 feature is in range."""
+    layers = [(w.astype(np.float64).T, b.astype(np.float64)) for w, b in to_layers(weights, width, hidden)]
     chunk = max(64, CHUNK_VALUES // max(max(weight.shape) for weight, _ in layers))
-    for start in range(0, len(x), chunk):
-        values = torch.from_numpy(x[start : start + chunk].astype(np.float64)).T
-        for index, (weight, bias) in enumerate(layers):
-            if index:
-                ACTIVATIONS[activation].forward(values, values)
-            values = torch.addmm(bias, weight, values)
-        outputs[:, start : start + chunk] = values.numpy()
-    return outputs
+
+    def forward(x: Array) -> Array:
+        outputs = np.empty((len(layers[-1][1]), len(x)))
+        for start in range(0, len(x), chunk):
+            values = x[start : start + chunk].astype(np.float64)
+            for index, (weight, bias) in enumerate(layers):
+                values = (ACTIVATIONS[activation](values) if index else values) @ weight
+                values += bias
+            outputs[:, start : start + chunk] = values.T
+        return outputs
+
+    return forward
