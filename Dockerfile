@@ -1,13 +1,14 @@
 FROM python:3.11-slim AS build
-RUN python -m venv /opt/lastlook
-ENV PATH=/opt/lastlook/bin:$PATH PIP_NO_CACHE_DIR=1
+ENV VENV=/opt/lastlook PIP_NO_CACHE_DIR=1
 WORKDIR /src
-# The usual torch brings gigabytes of CUDA. PyTorch's index of CPU builds gives a far smaller image.
+# A build sees no GPU, so it takes PyTorch's CPU build unless TORCH is cuda.
+ARG TORCH
 ARG TORCH_INDEX
 COPY constraints.txt ./
-RUN pip install -c constraints.txt ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
+COPY scripts scripts
+RUN scripts/install torch
 COPY . .
-RUN pip install -c constraints.txt ".[chem,dask]"
+RUN scripts/install ".[chem,dask]"
 
 FROM python:3.11-slim
 # A new volume takes the owner and mode of the folder that it is mounted on.

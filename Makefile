@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: run test lint browser bench
@@ -25,13 +24,10 @@ browser: .venv/test.stamp
 bench: .venv/test.stamp browser
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
-
-.venv/run.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -c constraints.txt -e ".[chem]"
+.venv/run.stamp: pyproject.toml constraints.txt
+	@scripts/install -e ".[chem]"
 	@touch $@
 
-.venv/test.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -c constraints.txt -e ".[chem,dask,dev]"
+.venv/test.stamp: pyproject.toml constraints.txt
+	@scripts/install -e ".[chem,dask,dev]"
 	@touch $@ .venv/run.stamp

@@ -1,7 +1,11 @@
 name: lastlook
 
 x-lastlook: &lastlook
-  build: .
+  build:
+    context: .
+    args:
+      TORCH: ${TORCH:-}
+      TORCH_INDEX: ${TORCH_INDEX:-}
   init: true
   restart: unless-stopped
   cap_drop: [ALL]

@@ -21,7 +21,11 @@ from testbed.server import as_file, make_table, wait_for
 USERS = WORKERS = 2
 TABLES = {"classification": make_table(600, seed=1), "regression": make_table(600, "regression", seed=2)}
 NETWORK = {"hidden": [16], "dropout": 0.1, "max_epochs": 60, "patience": None}
-RUNS = [{"model": "mlp", **NETWORK}, {"model": "boosting", "max_epochs": 100, "patience": None}]
+RUNS = [
+    {"model": "mlp", **NETWORK},
+    {"model": "boosting", "max_epochs": 100, "patience": None},
+    {"model": "forest", "trees": 40},
+]
 SEARCH = {"settings": NETWORK, "grid": {"learning_rate": [0.001, 0.01, 0.1]}, "seeds": 2}
 
 
@@ -92,7 +96,10 @@ class User:
         for id in (experiment["baseline_id"], *ids):
             self.wait_for_end(f"/runs/{id}")
 
-        plan = {"run_id": self.random.choice(ids), "refit": self.random.random() < 0.5}
+        blend = self.create("runs", f"{path}/blends", json={"run_ids": ids[: len(RUNS)]})["id"]
+        self.wait_for_end(f"/runs/{blend}")
+
+        plan = {"run_id": self.random.choice([*ids, blend, blend]), "refit": self.random.random() < 0.5}
         # Every other unlock has an outside run as its baseline.
         if len(self.finals) % 2 == 0:
             plan["baseline_id"] = add_outside_run(self.send, path)
@@ -173,14 +180,22 @@ def audit(rig, calm, users, tally):
     def twin_experiment(task):
         return calm.api.experiment(TABLES[task])
 
+    def train(experiment, settings):
+        if json.loads(settings)["model"] != "blend":
+            return calm.api.train(experiment, **json.loads(settings))
+        ids = [calm.api.train(experiment, **each)["id"] for each in RUNS]
+        return calm.api.finished(
+            calm.api.submit(f"/experiments/{experiment['id']}/blends", run_ids=ids)["id"]
+        )
+
     @cache
     def twin_outcome(task, settings):
-        return calm.outcome(calm.api.train(twin_experiment(task), **json.loads(settings))["id"])
+        return calm.outcome(train(twin_experiment(task), settings)["id"])
 
     @cache
     def twin_result(task, settings, refit, outside):
         experiment, plan = calm.api.experiment(TABLES[task]), {"refit": refit}
-        path, run = f"/experiments/{experiment['id']}", calm.api.train(experiment, **json.loads(settings))
+        path, run = f"/experiments/{experiment['id']}", train(experiment, settings)
         if outside:
             plan["baseline_id"] = add_outside_run(calm.api.request, path)
             calm.api.unlock(experiment, run, **plan)
@@ -192,7 +207,9 @@ def audit(rig, calm, users, tally):
 
     def settings_of(run_id):
         run = rig.api.read(f"/runs/{run_id}")
-        return json.dumps(run["settings"] | {"seeds": run["seeds"]})
+        return json.dumps(
+            {"model": "blend"} if run["model"] == "blend" else run["settings"] | {"seeds": run["seeds"]}
+        )
 
     def checks():
         for user in users:
@@ -209,6 +226,7 @@ def audit(rig, calm, users, tally):
         runs = "SELECT r.id, e.name FROM runs r JOIN experiments e ON e.id = experiment_id"
         for id, name in rig.sql(f"{runs} WHERE role != 'refit' AND model != 'outside'"):
             task = name.split()[0]
+            tally[f"Runs of the family {json.loads(settings_of(id))['model']}"] += 1
             yield "Runs equal to their twins", id, rig.outcome(id) == twin_outcome(task, settings_of(id))
         for id, count in rig.sql("SELECT experiment_id, count(*) FROM final_evaluations GROUP BY 1"):
             yield "Unlocked experiments with one result", id, count == 1

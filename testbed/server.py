@@ -129,7 +129,8 @@ class Server:
         self.api = Api(self.url)
 
     def workers(self):
-        return psutil.Process(self.process.pid).children()
+        """The children of its fork server."""
+        return [worker for each in psutil.Process(self.process.pid).children() for worker in each.children()]
 
     def close(self):
         self.api.close()

@@ -16,12 +16,12 @@ import filelock
 import uvicorn
 from sqlalchemy import delete
 
-from lastlook.actions.data.deletion import remove_deleted_files
 from lastlook.actions.data.linking import add_missing_sketches
 from lastlook.actions.outside import interruptions
-from lastlook.errors import ConflictError
+from lastlook.errors import ConflictError, UnavailableError
 from lastlook.machine import is_loopback
 from lastlook.store.models import Job
+from lastlook.store.space import keep_reserve, remove_unused_files
 from lastlook.store.upgrade import upgrade
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.supervisor import supervised_workers
@@ -107,8 +107,9 @@ def _clear_leftovers(workspace: Workspace) -> None:
     # Files first: they may be what has filled the disk.
     shutil.rmtree(workspace.files.scratch_folder, ignore_errors=True)
     workspace.make_folders()
-    with workspace.write() as session:
+    with suppress(UnavailableError), workspace.write() as session:
         session.execute(delete(Job).where(Job.kind.in_(("predict", "importance"))))
     for worker in workspace.heartbeats.silences().keys() - workspace.heartbeats.alive():
         workspace.heartbeats.forget(worker)
-    remove_deleted_files(workspace)
+    remove_unused_files(workspace, older_than=0)
+    keep_reserve(workspace)

@@ -2,13 +2,16 @@
 
 import os
 import secrets
+import select
 import sqlite3
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from threading import Event, Thread
+from functools import partial
+from threading import Event, Lock, Thread
+from typing import Any
 
 import psutil
 
@@ -18,15 +21,17 @@ from lastlook.store import queue
 from lastlook.store.heartbeats import BEAT_SECONDS, LEASE_SECONDS
 from lastlook.store.workspace import Workspace
 
-WATCH_SECONDS = 0.2
+WATCH_SECONDS = 0.1
 GRACE_SECONDS = 2.0
 HUNG_SECONDS = 60.0
 # A worker that dies while starting will do so again, so it is not restarted in a tight loop.
-SHORTEST_LIFE = 2.0
+SHORTEST_LIFE = 0.7
 BYTES_A_WORKER = 2 * 2**30
 # Workers fill every core, and must give way to the server and the browser.
 NICENESS = 5
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Collections during the imports would add half to their time.
+START = "import gc; gc.disable(); from lastlook_worker.__main__ import main; main()"
 
 
 def default_worker_count() -> int:
@@ -35,59 +40,105 @@ def default_worker_count() -> int:
 
 
 class WorkerProcess:
-    def __init__(self, workspace: Workspace, options: Sequence[str]) -> None:
+    def __init__(self, workspace: Workspace, options: Sequence[str], **popen: Any) -> None:
         self.name = secrets.token_hex(6)
-        self.started = time.monotonic()
         # -P keeps the working folder, which may hold anything, off the import path.
-        command = [sys.executable, "-P", "-m", "lastlook_worker", "--home", str(workspace.home)]
+        command = [sys.executable, "-P", "-c", START, "--home", str(workspace.home)]
         self.process = subprocess.Popen(
             [*command, "--name", self.name, *options],
             stdin=subprocess.PIPE,
             env=os.environ | ONE_THREAD,
             # Ctrl-C reaches only us; the worker leaves when its standard input closes.
             process_group=0,
+            **popen,
         )
         os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + NICENESS)
 
-    def ask_to_leave(self) -> None:
-        assert self.process.stdin
-        self.process.stdin.close()
-
     def end(self, within: float) -> None:
-        self.ask_to_leave()
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(within)
         self.process.kill()
         self.process.wait()
 
 
+class ForkServer:
+    """One process that has done the imports, and forks the workers. It is replaced if it dies."""
+
+    def __init__(self, workspace: Workspace, options: Sequence[str]) -> None:
+        self._lifeline, self._held_end = os.pipe()
+        options = [*options, "--lifeline", str(self._lifeline)]
+        self._start = partial(
+            WorkerProcess, workspace, options, stdout=subprocess.PIPE, pass_fds=[self._lifeline], bufsize=0
+        )
+        self._parent, self._turn = self._start(), Lock()
+
+    def fork(self, leaving: Event) -> tuple[str, psutil.Process] | None:
+        with self._turn, suppress(OSError, ValueError, psutil.Error):
+            if self._parent.process.poll() is not None and not leaving.is_set():
+                self._parent.end(0)
+                self._parent = self._start()
+            asking, answers = self._parent.process.stdin, self._parent.process.stdout
+            assert asking and answers
+            name = f"{self._parent.name}-{secrets.token_hex(4)}"
+            asking.write(f"{name}\n".encode())
+            while not select.select([answers], [], [], WATCH_SECONDS)[0]:
+                if leaving.is_set():
+                    return None
+            return name, psutil.Process(int(answers.readline()))
+        return None
+
+    def dismiss_workers(self) -> None:
+        os.close(self._held_end)
+
+    def close(self) -> None:
+        self._parent.end(0)
+        os.close(self._lifeline)
+
+
 @contextmanager
 def supervised_workers(workspace: Workspace, count: int, options: Sequence[str] = ()) -> Iterator[None]:
-    leaving = Event()
-    keepers = [Thread(target=_keep_one_running, args=[workspace, options, leaving]) for _ in range(count)]
+    if not count:
+        yield
+        return
+    leaving, forks = Event(), ForkServer(workspace, options)
+    keepers = [Thread(target=_keep_one_running, args=[workspace, forks, leaving]) for _ in range(count)]
     for keeper in keepers:
         keeper.start()
     try:
         yield
     finally:
         leaving.set()
+        forks.dismiss_workers()
         for keeper in keepers:
             keeper.join()
+        forks.close()
 
 
-def _keep_one_running(workspace: Workspace, options: Sequence[str], leaving: Event) -> None:
+def _keep_one_running(workspace: Workspace, forks: ForkServer, leaving: Event) -> None:
     while not leaving.is_set():
-        worker = WorkerProcess(workspace, options)
-        while worker.process.poll() is None and not leaving.wait(WATCH_SECONDS):
-            look_after(workspace, worker.name, worker.process.pid)
-        # One that is still starting has nothing to finish.
-        worker.end(GRACE_SECONDS if worker.name in workspace.heartbeats.silences() else 0)
-        if leaving.is_set():
-            with suppress(LastlookError):
-                queue.hand_back(workspace, worker.name)
-        # Its job is free at once, without the wait for its lease to run out.
-        workspace.heartbeats.forget(worker.name)
-        leaving.wait(SHORTEST_LIFE - (time.monotonic() - worker.started))
+        started = time.monotonic()
+        if forked := forks.fork(leaving):
+            name, process = forked
+            while _is_alive(process) and not leaving.wait(WATCH_SECONDS):
+                look_after(workspace, name, process.pid)
+            with suppress(psutil.Error):
+                psutil.wait_procs([process] * _is_alive(process), GRACE_SECONDS)
+                process.kill()
+            if leaving.is_set():
+                with suppress(LastlookError):
+                    queue.hand_back(workspace, name)
+            # Its job is free at once, without the wait for its lease to run out.
+            workspace.heartbeats.forget(name)
+        leaving.wait(SHORTEST_LIFE - (time.monotonic() - started))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def look_after(workspace: Workspace, name: str, pid: int) -> None:

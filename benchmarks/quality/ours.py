@@ -67,7 +67,8 @@ def measure(case: Case, frame: pl.DataFrame, split: int, *, best: bool = False) 
 
 
 def _cpu_seconds(server: Server) -> float:
-    return sum(sum(each.cpu_times()[:2]) for each in (psutil.Process(server.process.pid), *server.workers()))
+    own = psutil.Process(server.process.pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (own, *own.children(recursive=True)))
 
 
 def _search(experiment: Experiment) -> float:

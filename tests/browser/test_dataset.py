@@ -156,3 +156,15 @@ def test_a_test_file_is_asked_about_where_it_is_added(page):
     )
     press(page, "Read those cells as missing")
     expect(page.locator("#test-file option:checked")).to_have_text("later.csv (80 rows)")
+
+
+def test_a_slow_request_shows_its_share_done(page):
+    upload(page, make_table())
+    held = []
+    page.route("**/api/experiments", lambda route: held.append(route))
+    page.route("**/api/progress/*", lambda route: route.fulfill(json={"share": 0.4}))
+    press(page, "Create experiment")
+    expect(page.locator(".working")).to_have_text("40% done")
+    held[0].continue_()
+    arrive(page, "experiments")
+    expect(page.locator(".working")).to_have_count(0)

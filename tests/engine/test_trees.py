@@ -1,5 +1,8 @@
 """Trees on the native encoding: categories as sets, and gaps as they are."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import (
@@ -12,7 +15,9 @@ from lastlook.errors import LastlookError
 from lastlook.families.boosting import BoostingSettings
 from lastlook.families.forest import ForestSettings
 from lastlook.protocol.metrics import score
-from lastlook_worker.engine import FitTask, Rows, predict
+from lastlook_worker import remote
+from lastlook_worker.engine import FitTask, Rows, advance, dump_state, predict
+from lastlook_worker.engine.state import changed
 from tests.engine.support import assert_identical, finish, make_rows, through_checkpoint
 
 BOOSTING = BoostingSettings(categories="native", max_leaves=7, min_leaf_rows=15, max_epochs=12, patience=None)
@@ -83,3 +88,17 @@ def test_a_forest_with_a_short_array_is_refused(name):
     weights = finish([FitTask(FOREST, 0, rows)])[0].weights
     with pytest.raises(LastlookError, match="weights cannot be used"):
         predict(FOREST, weights | {name: weights[name][1:]}, rows.x_val)
+
+
+def test_a_slice_on_a_cluster_carries_only_the_new_trees_and_changes_nothing():
+    task = FitTask(BoostingSettings(max_epochs=12, patience=None), 0, make_rows(3, train=5000))
+    state, sent, sizes = None, None, []
+    while state is None or state.stopping.ending is None:
+        asked = pickle.dumps([(replace(task, rows=None, state=sent), 0)])
+        answer = remote.advance(asked, 0, "cpu", task.rows)
+        [(sent, step)] = pickle.loads(answer)
+        state = changed(state, step.state)
+        sizes.append(len(asked) + len(answer))
+    assert dump_state(state) == dump_state(advance([task], 600)[0].state)
+    assert max(sizes) < len(dump_state(state)) / 3
+    assert remote.advance(asked, 0, "cpu", task.rows) is None

@@ -89,6 +89,14 @@ def test_a_full_disk_is_explained_and_loses_nothing(full, rig, api, experiment):
     assert find_faults(rig.workspace) == []
 
 
+@pytest.mark.parametrize("full", [filled_disk], indirect=True)
+def test_deleting_works_on_a_full_disk(full, rig, api, experiment):
+    rig.sql("UPDATE artifacts SET content = zeroblob(2000000)")
+    with full(rig):
+        assert api.delete(f"/experiments/{experiment['id']}").status_code == 204
+        assert api.upload(make_table())["rows"] == 300
+
+
 def flipped(content):
     return content[:-9] + bytes([content[-9] ^ 1]) + content[-8:]
 

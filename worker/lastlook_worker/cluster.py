@@ -6,7 +6,7 @@ Only slices leave this machine. The queue, the checkpoints and the test rows sta
 import logging
 import pickle
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +23,7 @@ from lastlook.errors import LastlookError, UnavailableError
 from lastlook.machine import is_loopback
 from lastlook.store.workspace import Workspace
 from lastlook_worker import engine, remote
+from lastlook_worker.engine.state import changed
 from lastlook_worker.runner import Runner
 
 # A task's trip through the scheduler takes about 10 ms, which a local worker's short slices would feel.
@@ -174,6 +175,8 @@ class Crew:
         self._awaited: set[Future] = set()
         # The worker's own copy of the rows, which Dask leaves in place, as it would not a mere replica.
         self._opened: WeakKeyDictionary[engine.Rows, Future] = WeakKeyDictionary()
+        # Under which the worker holds the states that it gave, with their arrays as long as the table.
+        self._keys: WeakKeyDictionary[engine.State, str] = WeakKeyDictionary()
         self.chief = Thread(target=self._work, args=[threads], daemon=True)
         self.chief.start()
 
@@ -213,13 +216,28 @@ class Crew:
 
     def _advance(self, fits: Sequence[engine.FitTask], seconds: float) -> list[engine.Progress]:
         places = {rows: place for place, rows in enumerate(dict.fromkeys(fit.rows for fit in fits))}
-        packed = pickle.dumps([(replace(fit, rows=None), places[fit.rows]) for fit in fits])  # type: ignore[arg-type]
         try:
             opened = [self._open(rows) for rows in places]
         except Exception as error:
             raise self._lost(error) from error
-        allowance = max(seconds, SLICE_SECONDS)
-        return pickle.loads(self._call(remote.advance, packed, allowance, self.cluster.device, *opened))
+
+        def ask(states: Iterable[Any]) -> Any:
+            bare: Any = None
+            asked = [
+                (replace(fit, rows=bare, state=state), places[fit.rows])
+                for fit, state in zip(fits, states, strict=True)
+            ]
+            return self._call(
+                remote.advance, pickle.dumps(asked), max(seconds, SLICE_SECONDS), self.cluster.device, *opened
+            )
+
+        by_key = (fit.state and self._keys.pop(fit.state, fit.state) for fit in fits)
+        answer = ask(by_key) or ask(fit.state for fit in fits)
+        steps = []
+        for fit, (key, step) in zip(fits, pickle.loads(answer), strict=True):
+            steps.append(replace(step, state=changed(fit.state, step.state)))
+            self._keys[steps[-1].state] = key
+        return steps
 
     def _open(self, rows: engine.Rows) -> Future:
         if (opened := self._opened.get(rows)) is None:

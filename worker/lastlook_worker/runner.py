@@ -3,10 +3,12 @@
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 from threading import Event, Thread
 
+from lastlook import meter
 from lastlook.errors import LastlookError, UnavailableError
-from lastlook.store import queue
+from lastlook.store import errands, queue
 from lastlook.store.heartbeats import BEAT_SECONDS
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook_worker.jobs import blend, final, predict, train
@@ -80,9 +82,11 @@ class Runner:
                     case "final":
                         final.evaluate(lease)
                     case "predict":
-                        predict.predict(lease)
+                        with meter.watched_by(partial(errands.tell_share, lease)):
+                            predict.predict(lease)
                     case "importance":
-                        predict.importance(lease)
+                        with meter.watched_by(partial(errands.tell_share, lease)):
+                            predict.importance(lease)
         except queue.LeaseLostError:
             raise
         except LastlookError as error:

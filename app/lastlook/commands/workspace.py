@@ -163,7 +163,10 @@ def backup(destination: Path, home: Path) -> None:
     """Copy a workspace to the new folder DESTINATION, also while runs train."""
     from lastlook.store.backup import back_up
 
-    back_up(_existing(home), destination)
+    for name in back_up(_existing(home), destination):
+        click.echo(
+            f"files/{name} is missing or damaged in the workspace, so the copy lacks a sound one.", err=True
+        )
     click.echo(f"Copied to {destination}. It is a workspace like any other: open it with --home.")
 
 

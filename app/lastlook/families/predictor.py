@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from lastlook import meter
 from lastlook.errors import LastlookError
 from lastlook.families.registry import family_of
 from lastlook.protocol.preprocessing import Preprocessing
@@ -50,7 +51,7 @@ class Predictor:
         return zip(self.models, self.shares, strict=True)
 
     def predict(self, features: pl.DataFrame) -> Array:
-        parts = []
+        parts, done = [], 0
         for block in blocks_of(features, self.models[0].preprocessing.kinds):
             total, fitted, x = np.zeros(()), None, np.zeros(0)
             for model, share in self._by_fold:
@@ -58,6 +59,7 @@ class Predictor:
                     fitted, x = model.preprocessing, model.preprocessing.matrix(block)
                 total = total + model.of_matrix(x) * share
             parts.append(total)
+            meter.reach((done := done + block.rows) / features.height)
         return np.concatenate(parts)
 
     @cached_property

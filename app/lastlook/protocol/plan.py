@@ -92,7 +92,7 @@ class Freshness(BaseModel):
     """Of `rows` test rows, how many helped to develop a model, and how many were opened before.
 
     The `uncertain` ones could not be told from used rows. `declared_unlike` names the tables of which that
-    was so until the user said that their rows are others.
+    was so until the user said that their rows are others, and `damaged` the experiments whose record is.
     """
 
     rows: int
@@ -101,15 +101,21 @@ class Freshness(BaseModel):
     uncertain: int = 0
     others: list[Reuse]
     declared_unlike: list[str] = []
+    damaged: list[str] = []
 
     @property
     def fresh(self) -> bool:
         return not self.others
 
     def describe(self) -> str:
-        return self._uses() + "".join(
-            f" The table resembles “{name}”, and the user declared that their rows differ."
-            for name in self.declared_unlike
+        lost = "".join(f" The ledger's record of “{name}” is damaged." for name in self.damaged[:3])
+        return (
+            self._uses()
+            + lost
+            + "".join(
+                f" The table resembles “{name}”, and the user declared that their rows differ."
+                for name in self.declared_unlike
+            )
         )
 
     def _uses(self) -> str:

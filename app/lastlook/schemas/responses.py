@@ -112,6 +112,8 @@ class ExperimentSummary(View):
     task: Task
     created_at: datetime
     runs: int
+    metric: MetricName
+    best_score: float | None
     state: LockState
     fresh: bool
 

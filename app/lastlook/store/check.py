@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from sqlalchemy import Connection, create_engine, select, text
 
 from lastlook.errors import DamagedError
-from lastlook.store.backup import stored_files
 from lastlook.store.models import Artifact, Experiment, Final, FinalPredictions, OutsideAnswer, Run, Segment
+from lastlook.store.space import stored_files
 from lastlook.store.upgrade import migrate, stored_format
 from lastlook.store.workspace import Workspace
 

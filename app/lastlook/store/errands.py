@@ -1,11 +1,13 @@
 """Short jobs that a request waits for. Question and answer are tables in the request's scratch folder."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 from sqlalchemy import delete
 
+from lastlook import meter
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.store.models import Job, JobKind
 from lastlook.store.predictors import Shares
@@ -13,6 +15,7 @@ from lastlook.store.queue import Lease, enqueue
 from lastlook.store.workspace import Workspace
 
 POLL_SECONDS = 0.01
+SHARE = "share"
 # Long enough for a worker that has just been started to become ready.
 WORKERLESS_SECONDS = 20
 
@@ -33,7 +36,7 @@ def ask(
         with workspace.write() as session:
             enqueue(session, [job])
         try:
-            _wait(workspace, job.id)
+            _wait(workspace, job.id, folder / SHARE)
         except BaseException:
             with workspace.write() as session:
                 session.execute(delete(Job).where(Job.id == job.id))
@@ -51,7 +54,7 @@ def _write(table: pl.DataFrame, path: Path) -> None:
     path.write_bytes(table.write_ipc(None).getbuffer())
 
 
-def _wait(workspace: Workspace, job_id: int) -> None:
+def _wait(workspace: Workspace, job_id: int, share: Path) -> None:
     worker_seen = time.monotonic()
     while True:
         with workspace.read() as session:
@@ -64,11 +67,18 @@ def _wait(workspace: Workspace, job_id: int) -> None:
             worker_seen = time.monotonic()
         elif time.monotonic() - worker_seen > WORKERLESS_SECONDS:
             raise ConflictError("No worker is running. Start one with `lastlook worker` and try again.")
+        with suppress(OSError, ValueError):
+            meter.reach(float(share.read_text()))
         time.sleep(POLL_SECONDS)
 
 
 def _folder(lease: Lease) -> Path:
     return lease.workspace.files.scratch_folder / lease.job.payload["folder"]
+
+
+def tell_share(lease: Lease, share: float) -> None:
+    with suppress(OSError):
+        (_folder(lease) / SHARE).write_text(f"{share:.3f}")
 
 
 def shares(lease: Lease) -> Shares:

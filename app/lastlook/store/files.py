@@ -36,7 +36,7 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def _hash(path: Path, changed_at: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -81,16 +81,23 @@ class Files:
         return self.put(lambda path: path.write_bytes(pack(arrays)))
 
     def path(self, name: str) -> Path:
-        path = self.folder / name
-        if not path.is_file() or file_hash(path) != sha256_of(name):
+        if not self.is_sound(name):
             raise DamagedError(
                 f"The stored file files/{name} is missing or damaged. "
                 "Copy it back from a backup; `lastlook check` lists every such file."
             )
-        return path
+        return self.folder / name
 
-    def arrays(self, name: str, only: Iterable[str] | None = None) -> dict[str, Array]:
-        with safetensors.safe_open(self.path(name), "numpy") as file:
+    def is_sound(self, name: str) -> bool:
+        try:
+            return file_hash(self.folder / name) == sha256_of(name)
+        except (FileNotFoundError, IsADirectoryError):
+            return False
+
+    def arrays(
+        self, name: str, only: Iterable[str] | None = None, *, checked: bool = True
+    ) -> dict[str, Array]:
+        with safetensors.safe_open(self.path(name) if checked else self.folder / name, "numpy") as file:
             return {key: file.get_tensor(key) for key in only or file.keys()}
 
     def remove(self, name: str) -> None:

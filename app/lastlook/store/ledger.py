@@ -1,8 +1,11 @@
 """How the workspace's rows were used. Every experiment is an entry, deleted or not."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from operator import or_
+from typing import Any, Self
 
 import numpy as np
 from sqlalchemy import select
@@ -12,7 +15,7 @@ from lastlook.protocol.plan import Freshness, Reuse
 from lastlook.protocol.splits import TEST
 from lastlook.protocol.task import Array
 from lastlook.store.files import Files, sha256_of
-from lastlook.store.identities import identities_of, ids_in_doubt
+from lastlook.store.identities import NO_IDS, identities_of, ids_in_doubt
 from lastlook.store.ledger_entries import DEVELOPMENT, EVERY_SET, as_bits, overlap, rows_of
 from lastlook.store.models import IS_OPENED, IS_PURSUED, Answer, Dataset, Experiment
 
@@ -45,21 +48,46 @@ class Doubt:
         return self.answers[-1].same_rows if self.answers else None
 
 
-class Ledger:
-    """The entries of one lineage of datasets, oldest first, as they stand now."""
+_ENTRIES = (
+    select(Dataset.lineage, Experiment.id, Experiment.name, Experiment.dataset_id, Experiment.test_dataset_id)
+    .add_columns(Experiment.ledger_file, Experiment.rows["test"].as_integer(), Experiment.accept_reuse)
+    .add_columns(Experiment.deleted_at.is_not(None), IS_OPENED, IS_PURSUED)
+    .join(Experiment.dataset)
+    .order_by(Experiment.id)
+)
 
-    def __init__(self, session: Session, files: Files, lineage: int) -> None:
+
+class Ledger:
+    """The entries of one lineage of datasets, oldest first, as they stand now.
+
+    An entry whose file is damaged counts as having used every row of its tables.
+    """
+
+    def __init__(
+        self, session: Session, files: Files, lineage: int, rows: Sequence[Any] | None = None
+    ) -> None:
         self._session, self.files, self._lineage = session, files, lineage
-        query = (
-            select(Experiment.id, Experiment.name, Experiment.dataset_id, Experiment.test_dataset_id)
-            .add_columns(Experiment.ledger_file)
-            .add_columns(Experiment.rows["test"].as_integer(), Experiment.accept_reuse)
-            .add_columns(Experiment.deleted_at.is_not(None), IS_OPENED, IS_PURSUED)
-            .join(Experiment.dataset)
-            .where(Dataset.lineage == lineage)
-        )
-        self.entries = {row.id: Entry(*row) for row in session.execute(query.order_by(Experiment.id))}
+        rows = rows or session.execute(_ENTRIES.where(Dataset.lineage == lineage)).all()
+        self.entries = {row[1]: Entry(*row[1:]) for row in rows}
+        self._sound = [entry for entry in self.entries.values() if files.is_sound(entry.file)]
         self._suspected = cache(self._find_suspected)
+
+    @classmethod
+    def all(cls, session: Session, files: Files) -> dict[int, Self]:
+        """By lineage, in two queries however many there are."""
+        by_lineage = defaultdict(list)
+        for row in session.execute(_ENTRIES):
+            by_lineage[row[0]].append(row)
+        ledgers = {lineage: cls(session, files, lineage, rows) for lineage, rows in by_lineage.items()}
+        for lineage in ledgers.keys() - set(
+            session.scalars(select(Dataset.lineage).where(Dataset.resembles != []))
+        ):
+            ledgers[lineage].doubts = []
+        return ledgers
+
+    @cached_property
+    def damaged(self) -> set[Entry]:
+        return set(self.entries.values()) - set(self._sound)
 
     @cached_property
     def replacements(self) -> dict[Entry, Entry]:
@@ -67,7 +95,7 @@ class Ledger:
         replaced: dict[Entry, Entry] = {}
         # Most later ones have the same rows as each other, and one of those can stand for all.
         later: dict[tuple[str, int], Entry] = {}
-        for entry in reversed(self.entries.values()):
+        for entry in reversed(self._sound):
             if not entry.pursued and entry.deleted:
                 continue
             rivals = (
@@ -90,7 +118,7 @@ class Ledger:
 
     @cached_property
     def in_force(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if not self.is_abandoned(entry)]
+        return [entry for entry in self._sound if not self.is_abandoned(entry)]
 
     def would_spoil(self, entry: Entry, other: Entry) -> bool:
         """Whether training in one experiment uses, or may use, test rows of the other."""
@@ -106,17 +134,21 @@ class Ledger:
         """The other experiments that have any of its rows."""
         return [
             other
-            for other in self.entries.values()
-            if other is not entry and overlap(self.files, entry.file, other.file).shared
+            for other in self._sound
+            if other is not entry
+            and entry not in self.damaged
+            and overlap(self.files, entry.file, other.file).shared
         ]
 
     def freshness(self, id: int) -> Freshness:
         """What all experiments have done with one's test rows. It may itself train on copies of them."""
         entry, uses = self.entries[id], {}
-        for other in dict.fromkeys([*self.in_force, entry]):
-            _, developed, tested = overlap(self.files, entry.file, other.file)
-            opened = tested if other.opened and other is not entry else 0
-            uses[other] = developed, opened, self._uncertain(entry, other) & ~(developed | opened)
+        if entry in self.damaged:
+            unknown = _counts(0, 0, 2**entry.test_rows - 1)
+            own = Reuse(experiment_id=id, name=entry.name, **unknown)
+            return Freshness(rows=entry.test_rows, **unknown, others=[own], damaged=[entry.name])
+        for other in dict.fromkeys([*self.in_force, entry, *self._lost]):
+            uses[other] = self._use(entry, other)
         dismissed = [doubt for doubt in self.doubts if doubt.same_rows is False]
         return Freshness(
             rows=entry.test_rows,
@@ -124,10 +156,56 @@ class Ledger:
             others=[
                 Reuse(experiment_id=o.id, name=o.name, **_counts(*use)) for o, use in uses.items() if any(use)
             ],
+            damaged=[other.name for other in self._lost if any(uses[other])],
             declared_unlike=[
                 doubt.others[0].name for doubt in dismissed if self._suspected(entry, (TEST,), doubt, 0)
             ],
         )
+
+    def is_fresh(self, id: int) -> bool:
+        """What `freshness` would say, without going through entries that are alike."""
+        entry = self.entries[id]
+        others = (entry, *self._unalike, *self._lost)
+        return entry not in self.damaged and not any(any(self._use(entry, other)) for other in others)
+
+    @cached_property
+    def _unalike(self) -> list[Entry]:
+        alike = defaultdict(list)
+        for entry in self.in_force:
+            alike[sha256_of(entry.file), entry.opened].append(entry)
+        return [
+            entry for entries in alike.values() for entry in entries[:2]
+        ]  # One may be the entry asked about.
+
+    @cached_property
+    def _lost(self) -> list[Entry]:
+        return sorted((entry for entry in self.damaged if entry.pursued), key=lambda entry: entry.id)
+
+    def _use(self, entry: Entry, other: Entry) -> tuple[int, int, int]:
+        """The test rows of one that the other has developed on, has opened, or may have used, as bits."""
+        if other in self.damaged:
+            test = rows_of(self.files, entry.file, [TEST])
+            ids = filter(None, (other.dataset_id, other.test_dataset_id))
+            tables = [self._session.get_one(Dataset, id) for id in ids]
+            if not all(self.files.is_sound(table.fingerprints_file) for table in tables):
+                return 0, 0, as_bits(test.rows)
+            used = np.sort(np.concatenate([self._ids_of(table) for table in tables]))
+            doubts = [
+                doubt.sides[0]
+                for doubt in self.doubts
+                if doubt.same_rows is not False and set(tables) & set(doubt.others)
+            ]
+            return 0, 0, as_bits(np.concatenate([test.rows_among(each) for each in (used, *doubts)]))
+        _, developed, tested = overlap(self.files, entry.file, other.file)
+        opened = tested if other.opened and other is not entry else 0
+        return developed, opened, self._uncertain(entry, other) & ~(developed | opened)
+
+    def _ids_of(self, dataset: Dataset) -> Array:
+        """If its own file is damaged, those that its experiments have."""
+        if self.files.is_sound(dataset.fingerprints_file):
+            return identities_of(self.files, dataset).ids
+        users = (entry for entry in self._sound if dataset.id in (entry.dataset_id, entry.test_dataset_id))
+        return np.unique(np.concatenate([NO_IDS, *(rows_of(self.files, entry.file).ids for entry in users)]))
 
     @cached_property
     def doubts(self) -> list[Doubt]:
@@ -135,9 +213,11 @@ class Ledger:
         in_doubt = select(Dataset).where(Dataset.lineage == self._lineage, Dataset.resembles != [])
         for dataset in session.scalars(in_doubt).all():
             others = [session.get_one(Dataset, id) for id in dataset.resembles]
-            theirs = np.sort(np.concatenate([identities_of(self.files, other).ids for other in others]))
+            theirs = np.sort(np.concatenate([self._ids_of(other) for other in others]))
             answers = session.scalars(select(Answer).filter_by(dataset_id=dataset.id).order_by(Answer.id))
-            found.append(Doubt(dataset, others, (ids_in_doubt(self.files, dataset), theirs), list(answers)))
+            is_sound = self.files.is_sound(dataset.fingerprints_file)
+            ours = ids_in_doubt(self.files, dataset) if is_sound else self._ids_of(dataset)
+            found.append(Doubt(dataset, others, (ours, theirs), list(answers)))
         return found
 
     def users_of(self, doubt: Doubt, side: int) -> list[Entry]:

@@ -98,9 +98,11 @@ def mark_running(session: Session, job: Job) -> None:
 
 
 def fail_fits(session: Session, job: Job, reason: str) -> None:
-    unfinished = update(Fit).where(Fit.job_id == job.id, Fit.ending.is_(None))
-    run_ids = session.scalars(unfinished.values(ending="failed", error=reason).returning(Fit.run_id))
-    summarise(session, set(run_ids))
+    # In two statements, since RETURNING needs SQLite 3.35.
+    unfinished = (Fit.job_id == job.id) & Fit.ending.is_(None)
+    run_ids = set(session.scalars(select(Fit.run_id).where(unfinished)))
+    session.execute(update(Fit).where(unfinished).values(ending="failed", error=reason))
+    summarise(session, run_ids)
 
 
 def summarise(session: Session, run_ids: Collection[int], **columns: Any) -> None:

@@ -6,6 +6,7 @@ from lastlook.assets import asset_folder
 from lastlook.errors import ConflictError
 from lastlook.store.backup import back_up_database
 from lastlook.store.columns import now
+from lastlook.store.space import shrink_database
 from lastlook.store.workspace import Workspace
 
 
@@ -52,5 +53,7 @@ def upgrade(workspace: Workspace) -> None:
     if stored:
         # Migrations change only the database, so the stored files need no copy.
         back_up_database(workspace, workspace.home / f"before-upgrade-{stored}-{now():%Y%m%dT%H%M%S}.db")
+    else:
+        shrink_database(workspace)
     with workspace.write() as session:
         migrate(session.connection())

@@ -34,6 +34,7 @@ class Workspace:
         self.database = self.home / DATABASE
         self.address_file = self.home / "address"
         self.token_file = self.home / "token"
+        self.reserve = self.home / "reserve"
         self.files = Files(self.home)
         self.heartbeats = Heartbeats(self.home / "workers")
         # Named by the id of the run that they train.
@@ -48,7 +49,7 @@ class Workspace:
         self.writer = self._reader.execution_options(begin="BEGIN IMMEDIATE")
         self._snapshot: Session | None = None
         self._snapshot_turn = Lock()
-        event.listen(self._reader, "connect", _configure)
+        event.listen(self._reader, "connect", configure)
         event.listen(self._reader, "begin", _begin)
 
     def make_folders(self) -> None:
@@ -103,9 +104,10 @@ class Workspace:
         self._reader.dispose()
 
 
-def _configure(connection: sqlite3.Connection, _: Any) -> None:
+def configure(connection: sqlite3.Connection, _: Any = None) -> None:
     # Not WAL: it fails on network folders, and SQLite before 3.51.3 can lose commits in it.
-    for pragma in ("journal_mode=TRUNCATE", "synchronous=FULL", "foreign_keys=ON"):
+    # Wiping every deleted page, as Debian's build does, would copy them all into the journal.
+    for pragma in ("journal_mode=TRUNCATE", "synchronous=FULL", "foreign_keys=ON", "secure_delete=FAST"):
         connection.execute(f"PRAGMA {pragma}")
 
 
@@ -121,7 +123,8 @@ def explain_storage_error(error: BaseException) -> LastlookError | None:
     if getattr(cause, "errno", None) in UNWRITABLE_FILE or code in UNWRITABLE_DATABASE:
         return UnavailableError(
             "The disk is full or cannot be written to. Nothing stored was lost. "
-            "Free some space and try again; runs continue by themselves."
+            "Free some space, or delete an experiment or dataset, and try again. "
+            "Runs continue by themselves."
         )
     if code == sqlite3.SQLITE_BUSY:
         return UnavailableError(

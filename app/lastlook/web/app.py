@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lastlook.assets import asset_folder
 from lastlook.store.workspace import Workspace
-from lastlook.web import api, guards, pages
+from lastlook.web import api, guards, pages, progress
 from lastlook.web.errors import handle_errors
 from lastlook.web.hub import Hub
 
@@ -39,9 +39,10 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
     app.state.workspace, app.state.token, app.state.hub = workspace, token, Hub(workspace)
     app.state.has_pages = True
     handle_errors(app)
+    app.add_middleware(progress.Metered)
     app.add_middleware(CompressPages)
     app.add_middleware(guards.Guard, token=token)
-    for router in (api.router, pages.router, guards.login):
+    for router in (api.router, progress.router, pages.router, guards.login):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=asset_folder("static")))
     return app

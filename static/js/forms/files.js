@@ -16,11 +16,15 @@ function sendFile(form, address, working, fields = {}) {
   const text = element("p", { className: "small" }, `Sending ${file.name}…`);
   const bar = element("progress", { value: 0, ariaLabel: "Progress" });
   form.querySelector(".outcome").replaceChildren(text, bar);
-  return send("POST", address, body, (share) => {
+  const onSent = (share) => {
     bar.value = share;
     if (share < 1) return;
     bar.removeAttribute("value");
     text.textContent = `${working} ${file.name}…`;
+  };
+  return send("POST", address, body, onSent, (share) => {
+    bar.value = share;
+    text.textContent = `${working} ${file.name}: ${Math.round(100 * share)}% done`;
   });
 }
 

@@ -46,3 +46,23 @@ def load_state(checkpoint: bytes) -> State:
     )
     stopping = Stopping(int(epochs_run), int(best_epoch) or None, best, int(stale), ENDINGS[int(ending)])
     return State(stopping, kept, working)
+
+
+def changes(before: State | None, after: State) -> State:
+    """What it takes to get from one to the other. Of a kept array that only grew, "+name" is the end."""
+    kept: Weights = {}
+    for name, array in after.kept.items():
+        old = before.kept.get(name) if before else None
+        has_grown = old is not None and old.dtype == array.dtype and np.array_equal(array[: len(old)], old)
+        kept |= {f"+{name}": array[len(old) :]} if old is not None and has_grown else {name: array}
+    return State(after.stopping, kept, after.working)
+
+
+def changed(before: State | None, changes: State) -> State:
+    kept = {
+        name.removeprefix("+"): np.concatenate([before.kept[name[1:]], array])
+        if before and name[0] == "+"
+        else array
+        for name, array in changes.kept.items()
+    }
+    return State(changes.stopping, kept, changes.working)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from lastlook import meter
 from lastlook.errors import LastlookError
 from lastlook.export.predicting import Answerer
 from lastlook.export.stored_domain import domain_of
@@ -60,9 +61,10 @@ def importance(lease: Lease) -> None:
             rows = load_prepared(lease.workspace.files, experiment, fit).rows
             by_fold[fit.fold].append(Judged(model, share, rows))
     harms = defaultdict[str, list[float]](list)
-    for judged in by_fold.values():
-        for name, its_harms in _harms(judged, experiment.schema.metric, len(shares)):
+    for fold, judged in enumerate(by_fold.values()):
+        for place, (name, its_harms) in enumerate(_harms(judged, experiment.schema.metric, len(shares))):
             harms[name] += its_harms
+            meter.reach(0.95 * (fold + place / len(judged[0].model.preprocessing.columns)) / len(by_fold))
     table = pl.DataFrame({"feature": list(harms), "harms": list(harms.values())})
     summary = table.select("feature", mean=pl.col("harms").list.mean(), spread=pl.col("harms").list.std())
     summary = summary.drop_nans().sort("mean", descending=True, maintain_order=True)
@@ -70,11 +72,12 @@ def importance(lease: Lease) -> None:
     schema, features = experiment.schema, load_development(lease.workspace.files, experiment).features
     sample = features[glance(np.arange(features.height), EFFECT_ROWS)]
     important = [name for name in summary.filter(pl.col("mean") > 0)["feature"] if name not in schema.texts]
-    effects = {
-        name: effect.model_dump_json()
-        for name in important[:EFFECTS]
-        if (effect := effect_of(name, sample, schema.classes, predictor.predict))
-    }
+    with meter.watched_by(None):
+        effects = {
+            name: effect.model_dump_json()
+            for name in important[:EFFECTS]
+            if (effect := effect_of(name, sample, schema.classes, predictor.predict))
+        }
     shown = pl.Series("effect", [effects.get(name) for name in summary["feature"]], pl.String)
     errands.answer(lease, summary.with_columns(shown))
 

@@ -3,15 +3,16 @@
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from threading import BoundedSemaphore, Lock
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 from sqlalchemy import func, select
 
+from lastlook import meter
 from lastlook.actions.data import linking
 from lastlook.actions.lookups import find_dataset
 from lastlook.protocol.formatting import numbered
@@ -54,10 +55,13 @@ def upload(
     # Hashing, sorting and writing all let go of the interpreter, so they run side by side.
     with received(workspace, content) as path, ThreadPoolExecutor(4) as pool:
         secured = pool.submit(files.secure, path)
-        table = read_table(path, options, former)
+        with meter.part(0, 0.45):
+            table = read_table(path, options, former)
         stored, columns = pool.submit(put_table, files, table.frame), pool.submit(lambda: table.columns)
         own, sketches = pool.submit(fingerprints, table.frame), Sketches(table.frame, table.reading.kinds)
-        wait([pool.submit(lambda: sketches.own)])
+        steps: list[Future[Any]] = [stored, columns, own, pool.submit(lambda: sketches.own)]
+        for count, _ in enumerate(as_completed(steps), 1):
+            meter.reach(0.45 + 0.1 * count)
         secured.result()
         dataset = Dataset(
             name=PureWindowsPath(name).name[:200] or "table",

@@ -1,11 +1,11 @@
 """Deleting takes data and models. The ledger, the list of what was tried and any final result stay."""
 
 from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import find_dataset, find_experiment
 from lastlook.errors import ConflictError
 from lastlook.protocol.task import ACTIVE
-from lastlook.store.backup import stored_files
 from lastlook.store.columns import now
 from lastlook.store.models import (
     Artifact,
@@ -19,11 +19,12 @@ from lastlook.store.models import (
     Segment,
     uses,
 )
+from lastlook.store.space import delete_and_free
 from lastlook.store.workspace import Workspace
 
 
 def delete_experiment(workspace: Workspace, experiment_id: int) -> None:
-    with workspace.write() as session:
+    def remove(session: Session) -> None:
         experiment = find_experiment(session, experiment_id)
         tested = [experiment, *session.scalars(select(Experiment).filter_by(cohort_of=experiment_id))]
         ids = [each.id for each in tested]
@@ -40,21 +41,15 @@ def delete_experiment(workspace: Workspace, experiment_id: int) -> None:
         session.execute(delete(FinalPredictions).where(FinalPredictions.experiment_id.in_(ids)))
         its_finals = select(Final.id).where(Final.experiment_id.in_(ids))
         session.execute(delete(OutsideAnswer).where(OutsideAnswer.final_id.in_(its_finals)))
-    remove_deleted_files(workspace)
+
+    delete_and_free(workspace, remove)
 
 
 def delete_dataset(workspace: Workspace, dataset_id: int) -> None:
-    with workspace.write() as session:
+    def remove(session: Session) -> None:
         dataset = find_dataset(session, dataset_id)
         if user := session.scalar(select(Experiment.name).where(uses(dataset_id)).filter_by(deleted_at=None)):
             raise ConflictError(f"The experiment “{user}” uses this dataset. Delete the experiment first.")
         dataset.deleted_at, dataset.columns, dataset.reading = now(), [], {}
-    remove_deleted_files(workspace)
 
-
-def remove_deleted_files(workspace: Workspace) -> None:
-    """Rows go before files. A start calls this too, in case the server died between the two."""
-    with workspace.read() as session:
-        names = stored_files(session, deleted=True)
-    for name in names:
-        workspace.files.remove(name)
+    delete_and_free(workspace, remove)

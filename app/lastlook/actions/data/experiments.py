@@ -9,6 +9,7 @@ import polars as pl
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from lastlook import meter
 from lastlook.actions import consent
 from lastlook.actions.data import datasets, reuse, separate_tests
 from lastlook.actions.data.earlier_splits import Inheritance, sets_to_record
@@ -68,8 +69,9 @@ def create(workspace: Workspace, request: ExperimentRequest, *, number_name: boo
                 consent.refuse_reuse(session, workspace.files, experiment, chose_split=inherited.departs)
             budgets.declare(session, experiment)
             baseline = Candidate(BASELINE_FAMILY.resolve({}, shape_of(experiment)), [0], "Baseline")
+            launching.check_memory(experiment, baseline.settings, is_baseline=True)
             launching.launch(session, workspace, experiment, [baseline], role="baseline")
-    except ConflictError:
+    except LastlookError:
         discard(workspace, experiment.folds_file, *own_files(experiment))
         raise
     return get(workspace, experiment.id)
@@ -116,6 +118,7 @@ def _draw_up(workspace: Workspace, request: ExperimentRequest) -> tuple[Experime
             design, test_table_file = separate_tests.design_beside(files, dataset, frame, test, spec)
         else:
             design, test_table_file = design_experiment(frame, kinds, spec, inherited.sets), None
+        meter.reach(0.85)
         folds = design.folds
         width, floor = _width(frame, design.schema, folds[0]), _floor(frame, design.schema, folds)
     recorded = sets_to_record(design.sets, inherited, fresh_test=request.fresh_test)

@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
+from lastlook import meter
 from lastlook.actions.lookups import column_kinds
 from lastlook.errors import LastlookError
 from lastlook.protocol.task import Array
@@ -56,8 +57,14 @@ def identify(
     files, links = workspace.files, Links(np.zeros(dataset.rows, bool))
     with workspace.read() as session:
         earlier = session.execute(select(Dataset, KEEPS_SKETCH).order_by(Dataset.id.desc())).all()
-    _link_unchanged(files, dataset, own, [other for other, _ in earlier], links)
-    _link_changed(files, sketches, [other for other, kept in earlier if kept and other.sketch_file], links)
+    sound = [(other, kept) for other, kept in earlier if files.is_sound(other.fingerprints_file)]
+    sketched = [
+        other for other, kept in sound if kept and other.sketch_file and files.is_sound(other.sketch_file)
+    ]
+    _link_unchanged(files, dataset, own, [other for other, _ in sound], links)
+    _link_changed(files, sketches, sketched, links)
+    whole = {*sketched, *(other for other, _ in sound if not other.sketch_file)}
+    damaged = [other for other, kept in earlier if kept and other not in whole]
 
     # A copy is the row that it copies, and has no id of its own.
     is_unlinked = originals == np.arange(dataset.rows)
@@ -70,6 +77,9 @@ def identify(
     identities = Identities.of([(firsts.rows, firsts.ids), firsts.passed_to(copies, originals[copies])])
 
     open_doubts = [other for other in links.resembles if not links.has_settled(identities_of(files, other))]
+    open_doubts += [
+        other for other in damaged if len(unlinked) and _may_share_rows(files, other, own, sketches)
+    ]
     resembles = open_doubts if len(unlinked) else []
     in_doubt = np.sort(own[unlinked]) if resembles else own[:0]
     dataset.resembles = [other.id for other in resembles]
@@ -116,6 +126,21 @@ def _link_changed(files: Files, sketches: Sketches, earlier: list[Dataset], link
         links.add(other, identities, linked, found.rows[linked], settles=not found.in_doubt)
         links.resembles += [other] * found.in_doubt
         compared, rows = compared + 1, rows + other.rows
+        meter.reach(0.85 + 0.12 * rows / MOST_COMPARED_ROWS)
+
+
+def _may_share_rows(files: Files, damaged: Dataset, own: Array, sketches: Sketches) -> bool:
+    """Most of a damaged file is still right, which is enough to clear a stranger but not to link a row."""
+    hints = []
+    with suppress(Exception):  # Damaged arrays can fail in any way.
+        hints.append(np.isin(own, files.arrays(damaged.fingerprints_file, checked=False)["own"]).any())
+    if damaged.sketch_file is None:
+        return not hints or any(hints)
+    with suppress(Exception):
+        old = Sketch.from_arrays(files.arrays(damaged.sketch_file, checked=False))
+        found = link(old, sketches.to_match(old))
+        return any(hints) or found.in_doubt or bool((found.rows >= 0).any())
+    return True
 
 
 def link_to(files: Files, dataset: Dataset, sketches: Sketches) -> Linkage:

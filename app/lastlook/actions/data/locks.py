@@ -1,18 +1,16 @@
 """The state and freshness of each experiment's test set, wherever experiments are listed."""
 
-from collections.abc import Callable
-from functools import cache, partial
-
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, joinedload
 
 from lastlook.actions.final import unlocking
 from lastlook.actions.lookups import IS_VISIBLE, find_final, lock_state
 from lastlook.actions.training.budgets import fits_spent
+from lastlook.protocol.metrics import METRICS
 from lastlook.schemas.responses import ExperimentName, ExperimentSummary, LockView
 from lastlook.schemas.results import LedgerEntry
 from lastlook.store.ledger import Ledger
-from lastlook.store.models import Experiment, Run
+from lastlook.store.models import IS_STANDING, Dataset, Experiment, Final, Run
 from lastlook.store.workspace import Workspace
 
 _WITH_DATASETS = select(Experiment).options(joinedload(Experiment.dataset))
@@ -33,43 +31,44 @@ def lock_view(session: Session, ledger: Ledger, experiment_id: int) -> LockView:
     )
 
 
-def _ledgers(session: Session, workspace: Workspace) -> Callable[[int], Ledger]:
-    return cache(partial(Ledger, session, workspace.files))
-
-
 def list_experiments(workspace: Workspace) -> list[ExperimentSummary]:
-    runs = select(func.count()).where(Run.experiment_id == Experiment.id, IS_VISIBLE).scalar_subquery()
+    """From bare columns, since there may be thousands."""
+    its_runs = (Run.experiment_id == Experiment.id, IS_VISIBLE)
+    runs = select(func.count()).where(*its_runs).scalar_subquery().label("runs")
+    lowest, highest = (
+        select(end(Run.score)).where(*its_runs, ~Run.archived).scalar_subquery()
+        for end in (func.min, func.max)
+    )
+    schema = [
+        func.json_extract(Experiment.schema, f"$.{name}").label(name) for name in ("target", "task", "metric")
+    ]
     query = (
-        _WITH_DATASETS.filter_by(deleted_at=None, cohort_of=None)
-        .add_columns(runs)
+        select(Experiment.id, Experiment.name, Experiment.dataset_id, Experiment.created_at, *schema, runs)
+        .add_columns(Dataset.name.label("dataset_name"), Dataset.lineage, Final.stage, Final.freshness)
+        .add_columns(lowest.label("lowest"), highest.label("highest"))
+        .join(Experiment.dataset)
+        .outerjoin(Final, (Final.experiment_id == Experiment.id) & IS_STANDING)
+        .where(Experiment.deleted_at.is_(None), Experiment.cohort_of.is_(None))
         .order_by(Experiment.id.desc())
     )
     with workspace.read() as session:
-        found, ledger = session.execute(query).all(), _ledgers(session, workspace)
+        found, ledgers = session.execute(query).all(), Ledger.all(session, workspace.files)
         return [
             ExperimentSummary(
-                id=experiment.id,
-                name=experiment.name,
-                dataset_id=experiment.dataset_id,
-                dataset_name=experiment.dataset.name,
-                target=experiment.schema.target,
-                task=experiment.schema.task,
-                created_at=experiment.created_at,
-                runs=run_count,
-                state=(lock := lock_view(session, ledger(experiment.dataset.lineage), experiment.id)).state,
-                fresh=lock.fresh,
+                **row._asdict(),
+                best_score=row.highest if METRICS[row.metric].higher_is_better else row.lowest,
+                state=lock_state(row.stage),
+                fresh=row.freshness.fresh if row.stage else ledgers[row.lineage].is_fresh(row.id),
             )
-            for experiment, run_count in found
+            for row in found
         ]
 
 
 def ledger_entries(workspace: Workspace) -> list[LedgerEntry]:
     with workspace.read() as session:
-        found, ledger = (
-            session.scalars(_WITH_DATASETS.order_by(Experiment.id)).all(),
-            _ledgers(session, workspace),
-        )
-        return [_entry(session, ledger(experiment.dataset.lineage), experiment) for experiment in found]
+        found = session.scalars(_WITH_DATASETS.order_by(Experiment.id)).all()
+        ledgers = Ledger.all(session, workspace.files)
+        return [_entry(session, ledgers[experiment.dataset.lineage], experiment) for experiment in found]
 
 
 def _entry(session: Session, ledger: Ledger, experiment: Experiment) -> LedgerEntry:

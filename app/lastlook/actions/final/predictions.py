@@ -7,6 +7,7 @@ from typing import BinaryIO
 import polars as pl
 from sqlalchemy.orm import Session
 
+from lastlook import meter
 from lastlook.actions.data.datasets import received
 from lastlook.actions.final.unlocking import find_scored_final
 from lastlook.actions.final.withholding import holders
@@ -82,12 +83,17 @@ def predict(
     """The upload's columns with the answers beside them, and `withheld` if any row is locked."""
     experiment, schema = selection.experiment, selection.experiment.schema
     with received(workspace, content) as path, ThreadPoolExecutor(1) as pool:
-        upload = read_like(path, schema.features, Reading.model_validate(selection.dataset.reading), options)
+        with meter.part(0, 0.4):
+            upload = read_like(
+                path, schema.features, Reading.model_validate(selection.dataset.reading), options
+            )
         features = select_features(upload.frame, schema)
         details = {"threshold": selection.threshold, "margin": selection.margin, "refit": selection.refit}
         finding = pool.submit(holders, workspace, experiment.id, upload, scored=selection.scored)
-        table = errands.ask(workspace, "predict", experiment.id, selection.shares, features, **details)
+        with meter.part(0.4, 0.8):
+            table = errands.ask(workspace, "predict", experiment.id, selection.shares, features, **details)
         held_by = finding.result()
+        meter.reach(0.9)
     if held_by.count():
         table = table.select(
             pl.when(held_by.is_null()).then(pl.all()).name.keep(), withheld=pl.format(LOCKED, held_by)

@@ -1,11 +1,13 @@
 """The unlock, and the one result that comes of it."""
 
+import time
+
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from lastlook.actions import consent
 from lastlook.actions.final import plans
-from lastlook.actions.lookups import find_experiment, find_final, find_tested
+from lastlook.actions.lookups import find_baseline, find_experiment, find_final, find_tested
 from lastlook.actions.training import launching
 from lastlook.errors import ConflictError, LastlookError, NotFoundError
 from lastlook.families.candidates import Candidate
@@ -23,9 +25,12 @@ from lastlook.store.rows import NO_ROWS, FoldRows, load_split, save_folds
 from lastlook.store.workspace import Workspace
 from lastlook.tables.design.held_out import refuse_other_labels
 
+BASELINE_SECONDS = 600
+
 
 def unlock(workspace: Workspace, experiment_id: int, request: UnlockRequest) -> tuple[FinalView, bool]:
     """One transaction freezes the plan, records the opening and queues the job. True if this call did."""
+    _wait_for_baseline(workspace, experiment_id)
     with workspace.write() as session:
         experiment = find_experiment(session, experiment_id)
         if request.confirm.strip() != experiment.name:
@@ -35,6 +40,16 @@ def unlock(workspace: Workspace, experiment_id: int, request: UnlockRequest) -> 
         else:
             _freeze(session, workspace, experiment, request)
     return get(workspace, experiment_id), final is None
+
+
+def _wait_for_baseline(workspace: Workspace, experiment_id: int) -> None:
+    """Nobody launched it, so a script cannot be expected to have waited for it."""
+    deadline = time.monotonic() + BASELINE_SECONDS
+    while workspace.heartbeats.alive() and time.monotonic() < deadline:
+        with workspace.read() as session:
+            if find_baseline(session, find_experiment(session, experiment_id).id).status not in ACTIVE:
+                return
+        time.sleep(0.05)
 
 
 def _repeat(

@@ -48,7 +48,7 @@ def check(session: Session, files: Files, experiment: Experiment, candidates: Se
     consent.refuse_if_replaced(session, files, experiment)
     for candidate in candidates:
         candidate.settings.check(experiment.schema.task)
-        _check_memory(experiment, candidate.settings)
+        check_memory(experiment, candidate.settings)
     wanted = fits_by_model(candidates, fold_count(experiment))
     _check_count(wanted.total())
     budgets.check(session, experiment, wanted)
@@ -159,7 +159,7 @@ def _check_count(fits: int) -> None:
         )
 
 
-def _check_memory(experiment: Experiment, settings: Settings) -> None:
+def check_memory(experiment: Experiment, settings: Settings, *, is_baseline: bool = False) -> None:
     family, shape = family_of(settings), _size(experiment)
     limits = [
         ("of memory", family.memory_needed(settings, shape), machine.memory() // 2),
@@ -167,8 +167,14 @@ def _check_memory(experiment: Experiment, settings: Settings) -> None:
     ]
     for what, needed, allowed in limits:
         if needed > allowed:
+            fit, advice = "One fit", "Choose a smaller model or fewer features."
+            if is_baseline:
+                fit = f"The columns become {shape.width:,} inputs, so even the baseline"
+                advice = (
+                    "Leave out columns, above all categories with many values, or use fewer rows or classes."
+                )
             raise LastlookError(
-                f"One fit would need about {needed / 2**30:.1f} GB {what}, and {allowed / 2**30:.1f} GB is "
-                "the most that it can have here. Choose a smaller model or fewer features.",
-                family.size_setting,
+                f"{fit} would need about {needed / 2**30:.1f} GB {what}, and {allowed / 2**30:.1f} GB is "
+                f"the most that it can have here. {advice}",
+                "exclude" if is_baseline else family.size_setting,
             )

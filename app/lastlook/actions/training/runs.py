@@ -81,7 +81,7 @@ def stop(workspace: Workspace, run_id: int) -> RunView:
 
 def stop_runs(session: Session, runs: Sequence[Run]) -> None:
     """Fits that have saved nothing end here. The others need a worker, which restores their kept weights."""
-    active = [run for run in runs if run.status in ACTIVE and not run.baseline]
+    active = [run for run in runs if run.status in ACTIVE]
     for run in active:
         run.stop_requested = True
         for fit in run.fits:

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from lastlook import meter
 from lastlook.errors import LastlookError
 from lastlook.protocol.experiment import (
     DEFAULT_FOLDS,
@@ -53,12 +54,15 @@ def design_experiment(
     With `in_test_file`, no row here is a test row, and those that it marks are left unused.
     """
     draft = _Draft(roles.TypedColumns(frame, kinds), spec, in_test_file)
+    meter.reach(0.1)
     sets, units = draft.split_rows(earlier)
+    meter.reach(0.4)
     rows = development(sets)
     features, left_out = draft.features(rows)
     schema = draft.schema(features, sets)
     strata = class_indices(draft.target, schema.classes) if schema.classes else None
     schema, folds = _fold(schema, sets, units, strata, may_lessen=spec.folds is None and spec.repeats == 1)
+    meter.reach(0.6)
     return Design(
         schema, [*draft.findings(schema, sets, units, strata), *left_out], sets, units, strata, folds
     )

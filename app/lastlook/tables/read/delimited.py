@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from lastlook import meter
 from lastlook.errors import LastlookError, TooLargeError
 from lastlook.protocol.task import Array
 from lastlook.tables.limits import MAX_COLUMNS, MAX_LINE, MAX_ROWS, check_shape, most_rows
@@ -86,7 +87,8 @@ class Delimited:
                 yield block
 
         block, parts = next(rest := blocks(), None), []
-        if block and self.path.stat().st_size * len(block.lines) > most_rows(width) * len(block.codes):
+        size, done = self.path.stat().st_size, 0
+        if block and size * len(block.lines) > most_rows(width) * len(block.codes):
             all(blocks())  # Seemingly too long. Counting rows is far quicker than finding out by reading.
         with ThreadPoolExecutor(1) as reader:
             while block:
@@ -104,6 +106,7 @@ class Delimited:
                         i for i in decimals if text[i].cast(float, strict=False).count() == text[i].count()
                     ]
                     return self.grid(layout, plain * (len(plain) < len(decimals)), every_row=every_row)
+                meter.reach((done := done + len(block.codes)) / size)
                 block = following.result()
         frames, lines, widths = zip(*parts, strict=True)
         return Grid(pl.concat(frames), np.concatenate(lines), np.concatenate(widths))

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from lastlook import meter
 from lastlook.errors import LastlookError
 from lastlook.protocol.formatting import counted, listed
 from lastlook.protocol.task import Kind
@@ -49,7 +50,8 @@ def read_table(
     `former` holds the names under which `options` may know the columns, from a reading with another header.
     Without `ask`, numbers such as -999 are taken as they stand.
     """
-    source = open_source(path, options, None)
+    with meter.part(0, 0.75):
+        source = open_source(path, options, None)
     names, notes = repair_names(source.names)
     source.notes += notes
     options = _renamed(options, former, names, source.notes)
@@ -79,7 +81,8 @@ def read_like(table: Any, kinds: dict[str, Kind], trained: Reading, answers: Rea
     is_file = isinstance(table, str | os.PathLike)
     if is_file and not Path(table).is_file():
         raise LastlookError(f"There is no file {table}. Check its path.")
-    source = open_source(Path(table), options, trained) if is_file else of_frame(table)
+    with meter.part(0, 0.75):
+        source = open_source(Path(table), options, trained) if is_file else of_frame(table)
     names, _ = repair_names(source.names)
     written = pl.DataFrame(
         {n: spelled(c) if c.dtype == pl.Struct else c for n, c in zip(names, source.columns, strict=True)}
@@ -119,7 +122,11 @@ def _typed(source: Source, names: list[str], options: ReadOptions, trained: Read
     if len(source.columns[0]) < THREADED_ROWS:
         return list(map(read, range(len(names))))
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(read, range(len(names))))
+        columns = []
+        for column in pool.map(read, range(len(names))):
+            columns.append(column)
+            meter.reach(0.75 + 0.25 * len(columns) / len(names))
+        return columns
 
 
 def _settle(

@@ -18,6 +18,7 @@ from lastlook.protocol.task import Array
 from lastlook_worker.engine.activations import ACTIVATIONS
 from lastlook_worker.engine.network.batches import Batch, Schedule
 from lastlook_worker.engine.network.optimisers import Optimiser
+from lastlook_worker.engine.network.products import product_for
 
 VECTOR = 64
 Flat = TypeVar("Flat", Tensor, Array)
@@ -52,6 +53,7 @@ class Layer:
         self.sums, self.delta = new_buffer(shape, device), new_buffer(shape, device)
         # ReLU's derivative can be read from its output, which saves a buffer's worth of cache.
         self.out = self.sums if relu else new_buffer(shape, device)
+        self.product = product_for([*self.weight.shape[1:], rows], device)
         self.weight_t, self.out_t = self.weight.mT, self.out.values.mT
 
 
@@ -90,7 +92,7 @@ class Stack:
         """Fill `gradient` from one batch, and leave the network's outputs in it."""
         values = batch.x_t
         for layer, mask in zip(self.hidden, batch.masks, strict=True):
-            torch.baddbmm(layer.bias, layer.weight, values, out=layer.sums.values)
+            layer.product(layer.weight, values, layer.sums.values, layer.bias)
             self.activation.forward(layer.sums.whole, layer.out.whole)
             values = layer.out.values if mask is None else layer.out.values.mul_(mask)
         layer, delta = self.last, self.last.delta.values
@@ -106,14 +108,14 @@ class Stack:
         delta.sub_(batch.targets).mul_(batch.shares)
 
         for below, mask in zip(reversed(self.hidden), reversed(batch.masks), strict=True):
-            torch.bmm(delta, below.out_t, out=layer.weight_gradient)
+            layer.product(delta, below.out_t, layer.weight_gradient, None)
             torch.sum(delta, 2, keepdim=True, out=layer.bias_gradient)
-            delta = torch.bmm(layer.weight_t, delta, out=below.delta.values)
+            delta = layer.product(layer.weight_t, delta, below.delta.values, None)
             if mask is not None:
                 delta.mul_(mask)
             self.activation.backward(below.delta.whole, below.sums.whole)
             layer = below
-        torch.bmm(delta, batch.x, out=layer.weight_gradient)
+        layer.product(delta, batch.x, layer.weight_gradient, None)
         torch.sum(delta, 2, keepdim=True, out=layer.bias_gradient)
 
     def step(self, gradient: Tensor, number: int) -> None:
@@ -128,7 +130,7 @@ class Stack:
         *hidden, (last_weight, last_bias) = ((weight[fits], bias[fits]) for weight, bias in self.model_layers)
         for weight, bias in hidden:
             sums = new_buffer((*weight.shape[:2], len(x)), self.device)
-            values = torch.baddbmm(bias, weight, values, out=sums.values)
+            values = product_for([*weight.shape[1:], len(x)], self.device)(weight, values, sums.values, bias)
             self.activation.forward(sums.whole, sums.whole)
         return torch.baddbmm(last_bias, last_weight, values).numpy(force=True)
 

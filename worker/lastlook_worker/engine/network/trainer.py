@@ -14,7 +14,7 @@ from lastlook.families.network import Network, NetworkSettings, parameter_count
 from lastlook.protocol.task import Array
 from lastlook_worker.engine.fits import ActiveFit
 from lastlook_worker.engine.network.batches import Feeder, Schedule, Stream
-from lastlook_worker.engine.network.devices import choose_device
+from lastlook_worker.engine.network.devices import choose_device, plain_memory_errors
 from lastlook_worker.engine.network.stack import Stack
 from lastlook_worker.engine.outputs import row_losses
 from lastlook_worker.engine.rounding import stacks_round_alike
@@ -33,6 +33,7 @@ class NetworkTrainer(Trainer[NetworkSettings]):
         return Network().stack_key(fit.settings), schedule, fit.stopping.epochs_run, _next_unit(fit)
 
     @torch.inference_mode()
+    @plain_memory_errors()
     def train(self, fits: list[NetworkFit], deadline: float, device: str) -> None:
         # A dead unit's moments decay towards zero, and arithmetic on denormal numbers is many times slower.
         torch.set_flush_denormal(True)
