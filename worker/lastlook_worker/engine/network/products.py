@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# On AMD's processors MKL runs at half the speed of NumPy's OpenBLAS. Small products do not repay the detour.
+# On AMD's processors MKL is slower than NumPy's OpenBLAS. Small products do not repay the detour.
 CPU_FACTS = Path("/proc/cpuinfo")
 IS_AMD = CPU_FACTS.exists() and "AuthenticAMD" in CPU_FACTS.read_text()[:1000]
-LARGE = 2**16
+LARGE = 2**20
 
 # (left, right, out, bias or None)
 Product = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
