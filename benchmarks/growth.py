@@ -43,6 +43,14 @@ def write_table(path: Path, rows: int, width: int, bits: bool, seed: int) -> Non
     table.write_csv(path, float_precision=4)
 
 
+def reviews(rows: int) -> pl.DataFrame:
+    """Twelve words a row, from a vocabulary in which few are common."""
+    words = np.random.default_rng(0).zipf(1.3, (12, rows)) % 5000
+    letters = pl.Series(["".join(chr(97 + int(digit)) for digit in f"{word:04}") for word in range(5000)])
+    review = pl.concat_str([letters.gather(each) for each in words], separator=" ")
+    return pl.select(review=review, y=pl.Series(np.where((words == 7).any(axis=0), "yes", "no")))
+
+
 class Meter:
     """Times steps, while sampling the memory of the server and its workers and how fast a page answers."""
 
@@ -90,23 +98,51 @@ def measure(folder: Path, rows: int, width: int, bits: bool) -> dict[str, str]:
                 return api.post(path, files={"file": file}).raise_for_status()
 
         dataset = meter.time("Upload", lambda: send("/datasets", "table.csv").json())
-        request = {"name": "Growth", "dataset_id": dataset["id"], "target": "y"}
+        request = {"name": "Growth", "dataset_id": dataset["id"], "target": "y", "folds": 1}
         experiment = meter.time("Experiment, with findings", lambda: api.submit("/experiments", **request))
         path = f"/experiments/{experiment['id']}"
         meter.time("Linear baseline", lambda: api.finished(experiment["baseline_id"]))
         run = meter.time("Network, 3 epochs", lambda: api.train(experiment, **NETWORK))
         meter.time("Boosting, 20 rounds", lambda: api.train(experiment, model="boosting", max_epochs=20))
+        members = [each["id"] for each in api.read(f"{path}/runs")["items"]]
+        meter.time(
+            "Blend of the three", lambda: api.finished(api.submit(f"{path}/blends", run_ids=members)["id"])
+        )
+        handed = meter.time(
+            "Outside run: development rows", lambda: api.get(f"{path}/development?format=parquet")
+        )
+        guesses = pl.read_parquet(handed.content).filter(fold=1).select("row_id", probability_yes=0.5)
+        guesses.write_csv(folder / "guesses.csv")
+        meter.time("Outside run: predictions", lambda: send(f"{path}/outside-predictions", "guesses.csv"))
         meter.time("Comparison", lambda: api.read(f"{path}/standing"))
         meter.time("Diagnostics", lambda: api.read(f"/runs/{run['id']}/diagnostics"))
         meter.time("Permutation importance", lambda: api.submit(f"/runs/{run['id']}/importance"))
         meter.time("Prediction, as many rows", lambda: send(f"/runs/{run['id']}/predict", "new.csv"))
-        meter.time("Final evaluation", lambda: api.unlock(experiment, run))
+        meter.time(
+            "Final evaluation, two subgroups",
+            lambda: api.unlock(experiment, run, subgroups=["column_0", "column_1"]),
+        )
         meter.time("Report", lambda: api.get(f"{path}/report.html").raise_for_status())
         again = meter.time(
             "Same rows again, with ledger",
-            lambda: api.submit("/experiments", **request | {"name": "Again"}, folds=3),
+            lambda: api.submit("/experiments", **request | {"name": "Again", "folds": 3}),
         )
         meter.time("3-fold baseline and network", lambda: api.train(again, **NETWORK))
+        table = pl.read_csv(folder / "table.csv")
+        edited = table.with_columns((pl.col(table.columns[:25]) * 2.54).round(2)).reverse()
+        edited.write_csv(folder / "edited.csv")
+        meter.time("Upload of an edited copy, linked", lambda: send("/datasets", "edited.csv"))
+        reviews(rows).write_csv(folder / "text.csv")
+        request = {
+            "name": "Text",
+            "dataset_id": send("/datasets", "text.csv").json()["id"],
+            "target": "y",
+            "folds": 1,
+        }
+        meter.time(
+            "Free text: experiment and baseline",
+            lambda: api.finished(api.submit("/experiments", **request)["baseline_id"]),
+        )
         return meter.steps | {"Slowest first page meanwhile": f"{meter.slowest_page:.2f} s"}
 
 

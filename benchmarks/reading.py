@@ -1,21 +1,31 @@
-"""Times the table reader beside pandas.read_csv, each reading in a fresh process.
+"""A clean CSV's upload, from the request to the stored dataset, beside pandas turning it into Parquet.
 
-python -m benchmarks.reading [ROWS]
+Each is the median of three turns, on warm processes and in an empty workspace.
+pandas has an environment of its own, with pyarrow.
 """
 
-import multiprocessing
+import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+import venv
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
 from lastlook.tables.read.reader import read_table
+from testbed.server import Server, make_table
 
-COLUMNS = 50
+COLUMNS, TURNS = 50, 3
+PANDAS = """
+import sys, time, pandas, pyarrow.parquet
+pandas.DataFrame({"a": [1]}).to_parquet(sys.argv[2])
+started = time.perf_counter()
+pandas.read_csv(sys.argv[1]).to_parquet(sys.argv[2])
+print(time.perf_counter() - started)
+"""
 
 
 def decimals(rows: int, generator: np.random.Generator) -> pl.DataFrame:
@@ -41,36 +51,40 @@ def mixed(rows: int, generator: np.random.Generator) -> pl.DataFrame:
     )
 
 
-def measure(reader: str, path: Path) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and the process's peak memory in MB."""
-    if reader == "pandas":
-        from pandas import read_csv as read
-    else:
-        read = read_table
-    if path.stat().st_size < 10**6:
-        read(path)  # A server has its libraries warm.
-    wall, cpu = time.perf_counter(), time.process_time()
-    read(path)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    # getrusage would report the parent's peak if that was higher.
-    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return wall, cpu, int(peak) / 1024
+def upload_seconds(path: Path) -> float:
+    with TemporaryDirectory() as home, Server(home, workers=0) as server, path.open("rb") as file:
+        server.api.upload(make_table())
+        started = time.perf_counter()
+        server.api.post("/datasets", files={"file": file}).raise_for_status()
+        return time.perf_counter() - started
+
+
+def read_seconds(path: Path) -> float:
+    started = time.perf_counter()
+    read_table(path)
+    return time.perf_counter() - started
 
 
 def main() -> None:
     most = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
-    print("| Table | File | Reader | Wall | CPU | Peak memory |\n|---|---|---|---|---|---|")
+    print("| Table | File | Reading alone | Upload | pandas to Parquet |\n|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
+        path, python = Path(folder, "table.csv"), Path(folder, "peer/bin/python")
+        venv.create(python.parents[1], with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "pandas", "pyarrow"], check=True)
+
+        def pandas_seconds(path: Path) -> float:
+            return float(subprocess.check_output([python, "-c", PANDAS, path, path.with_suffix(".parquet")]))
+
         for make, rows in (decimals, most), (mixed, most), (mixed, 1_000):
             make(rows, np.random.default_rng(0)).write_csv(path)
-            for reader in ("Lastlook", "pandas"):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    wall, cpu, peak = pool.submit(measure, reader, path).result()
-                print(
-                    f"| {rows:,} × {COLUMNS}, {make.__name__} | {path.stat().st_size / 1024**2:,.1f} MB "
-                    f"| {reader} | {wall:.2f} s | {cpu:.2f} s | {peak:,.0f} MB |"
-                )
+            size = path.stat().st_size / 1024**2
+            ways = read_seconds, upload_seconds, pandas_seconds
+            times = " | ".join(f"{median(way(path) for _ in range(TURNS)):.2f} s" for way in ways)
+            print(
+                f"| {rows:,} × {COLUMNS}, {make.__name__} | {size:,.1f} MB | {times} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
