@@ -1,6 +1,7 @@
 """How missing values, numbers and dates are written. Every pattern suits both `re` and polars."""
 
 import re
+from functools import lru_cache
 
 import polars as pl
 
@@ -79,6 +80,7 @@ def like_date(cell: str) -> bool:
     return any(pattern.match(lower) for pattern in _DATES)
 
 
+@lru_cache(256)
 def is_value(cell: str) -> bool:
     return like_number(cell) or like_date(cell)
 

@@ -118,5 +118,7 @@ def _subtotals(numbers: Array) -> list[int]:
         telling += bool((summed[:, ends[0]] & (np.abs(rows[:, ends[0]]) > 1.01 * largest)).any())
         found.append(start + ends[0] + 1)
         start = found[-1] + 1
+        if len(found) > 20 + 2 * telling:  # Flags and small counts sum each other by chance.
+            break
     is_whole = start >= numbers.shape[1] - 1 >= 9
     return found if is_whole and telling >= max(2, 0.6 * len(found)) else []
