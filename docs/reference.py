@@ -1,7 +1,8 @@
 """Writes the reference tables of the manual from the declarations in the code: `python -m docs.reference`."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 from pydantic import BaseModel
 
 from lastlook import cli
-from lastlook.families.family import Shape
+from lastlook.families.family import HUGE, WIDE, Family, Shape
 from lastlook.families.registry import trained_families
 from lastlook.protocol.experiment import SplitSpec
 from lastlook.schemas import requests
@@ -21,6 +22,10 @@ from lastlook.web.app import create_app
 DOCS = Path(__file__).parent
 MARK = "<!-- The rest is written by `python -m docs.reference`. -->\n"
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+# The smallest and the largest tables, between which a default that follows the size must differ.
+SHAPES = [Shape(*each) for each in product((100, HUGE), (10, WIDE + 1), (0, 2, 100))]
+BY_SIZE = "[by table size](quality.md#defaults-that-follow-the-tables-size)"
+PROPOSED = "[the earlier or the proposed split](splits.md#splits)"
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -32,7 +37,7 @@ def values(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
         return " or ".join(map(values, schema["anyOf"]))
     if "enum" in schema or "const" in schema:
-        return ", ".join(f"`{json.dumps(value)}`" for value in schema.get("enum", [schema.get("const")]))
+        return ", ".join(map(literal, schema.get("enum", [schema.get("const")])))
     if schema.get("type") == "array":
         most = f"up to {schema['maxItems']} " if "maxItems" in schema else ""
         return f"list of {most}({values(schema['items'])})"
@@ -40,38 +45,52 @@ def values(schema: dict[str, Any]) -> str:
     return " ".join([schema.get("type", "object"), " and ".join(bounds)]).strip()
 
 
+def literal(value: Any) -> str:
+    return f"`{json.dumps(value)}`"
+
+
 def default(field: dict[str, Any]) -> str:
-    return f"`{json.dumps(field['default'])}`" if "default" in field else "required"
+    return literal(field["default"]) if "default" in field else "required"
 
 
 def fields(
-    title: str, model: type[BaseModel], without: Collection[str] = (), sized: Collection[str] = ()
+    title: str,
+    model: type[BaseModel],
+    without: Collection[str] = (),
+    defaults: Mapping[str, str] | None = None,
 ) -> str:
+    """`defaults` replace the declared ones."""
     rows = [
-        [
-            f"`{name}`",
-            "[by table size](quality.md)" if name in sized else default(field),
-            values(field),
-            field["description"],
-        ]
+        [f"`{name}`", (defaults or {}).get(name, default(field)), values(field), field["description"]]
         for name, field in model.model_json_schema()["properties"].items()
         if name not in without
     ]
     return f"\n## {title}\n\n" + table(["Setting", "Default", "Values", "Meaning"], rows)
 
 
+def plain_run(family: Family[Any]) -> dict[str, str]:
+    """What a run gets when it gives no settings. A declared default is often overridden by the family."""
+    runs = [family.resolve({}, shape).model_dump() for shape in SHAPES]
+    return {
+        name: literal(value) if all(run[name] == value for run in runs) else BY_SIZE
+        for name, value in runs[0].items()
+    }
+
+
 def settings() -> str:
+    trained = trained_families()
     families = [
-        fields(f"{family.label} (`{name}`)", family.settings, ["model"], family.defaults(Shape(100, 10, 2)))
-        for name, family in trained_families().items()
+        fields(f"{family.label} (`{name}`)", family.settings, ["model"], plain_run(family))
+        for name, family in trained.items()
     ]
+    seeds = ", ".join(f"{literal(family.default_seeds)} for `{name}`" for name, family in trained.items())
     return "".join(
         [
             fields("Reading a file", ReadOptions),
             fields("Experiment", requests.ExperimentRequest),
-            fields("Split", SplitSpec),
-            fields("Answering a doubt", requests.AnswerRequest),
-            fields("Any run or search", requests.Launch),
+            fields("Split", SplitSpec, defaults={"method": PROPOSED}),
+            fields("Saying whether a table holds used rows", requests.AnswerRequest),
+            fields("Any run or search", requests.Launch, defaults={"seeds": seeds}),
             *families,
             fields("Search", SearchSpace, ["model"]),
             fields("Nested cross-validation", requests.NestedRequest),
