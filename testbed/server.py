@@ -76,8 +76,8 @@ class Api(httpx.Client):
         form = {"options": json.dumps(options)}
         return self._ok(self.post("/datasets", files={"file": as_file(table)}, data=form)).json()
 
-    def experiment(self, table=None, target="y", name=None, **fields):
-        dataset = self.upload(make_table() if table is None else table)
+    def experiment(self, table=None, target="y", name=None, reading=None, **fields):
+        dataset = self.upload(make_table() if table is None else table, **reading or {})
         name = name or f"Trial {dataset['id']}"
         # One validation set takes a fifth of the time. `folds=None` asks for the product's default.
         fields.setdefault("folds", 1)

@@ -64,6 +64,7 @@ def test_case_and_padding_are_matched(post):
             "0,0,0,R\n1,1,1,G\n",
             "'colour' has 'G' and 'R', and the model knows only 'blue', 'green' and 'red'",
         ),
+        ("0,0,0,R\n", "'colour' has 'R', and the model knows only"),
         ("0,,0,red\n" * 3, "'b' is empty in all 3 rows"),
     ],
 )

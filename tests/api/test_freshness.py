@@ -106,7 +106,7 @@ def test_a_deleted_sheet_is_known_when_read_in_another_way(api):
     table = make_table().with_columns(pl.col("c").clip(-0.5).replace(-0.5, -99))
     with xlsxwriter.Workbook(content := io.BytesIO()) as book:
         table.write_excel(book)
-    delete(api, opened(api, content.getvalue()))
+    delete(api, opened(api, content.getvalue(), reading={"missing_in": {"c": []}}))
     file = {"file": ("book.xlsx", content.getvalue())}
     dataset = api.post("/datasets", files=file, data={"options": '{"missing": ["-99"]}'}).json()
     assert dataset["columns"][2]["missing"] > 50

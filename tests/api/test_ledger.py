@@ -91,7 +91,9 @@ def test_deleting_an_experiment_ends_its_runs_and_their_streams(api):
 
 
 def test_a_correction_does_not_disguise_the_rows(api):
-    first = api.experiment(make_table().with_columns(pl.col("c").clip(0).replace(0, -200)))
+    first = api.experiment(
+        make_table().with_columns(pl.col("c").clip(0).replace(0, -200)), reading={"missing_in": {"c": []}}
+    )
     api.unlock(first, api.train(first))
     corrected = api.submit(f"/datasets/{first['dataset_id']}/reread", missing=["-200"])
     assert (

@@ -132,7 +132,9 @@ def test_a_wrong_setting_is_tied_to_its_field(api, cancer, settings, field):
 
 
 def test_a_correction_makes_a_new_dataset(api):
-    dataset = api.upload(make_table().with_columns(pl.col("c").clip(-1).replace(-1, -200)))
+    dataset = api.upload(
+        make_table().with_columns(pl.col("c").clip(-1).replace(-1, -200)), missing_in={"c": []}
+    )
     corrected = api.submit(f"/datasets/{dataset['id']}/reread", missing=["-200"], kinds={"a": "category"})
     assert (corrected["columns"][0]["kind"], corrected["columns"][2]["missing"] > 10) == ("category", True)
     assert api.read(f"/datasets/{dataset['id']}") == dataset

@@ -161,8 +161,10 @@ def _unseen(name: str, seen: Seen, column: pl.Series) -> Remark:
     labels, places = coded(column)
     others = sorted({label for label in labels if label and label not in seen.known})
     is_unseen = np.array([label not in seen.known for label in labels])[places]
-    # A few new labels can be new places. Several, and no known one, are another coding.
+    # One new label can be a new place. Several and no known one are another coding, and so is M for male.
     is_recoded = len(others) > 1 and (len(seen.known) <= FEW_LABELS or column.count() > FEW_LABELS)
+    if len(others) == 1 and len(others[0]) == 1 and others[0].isalpha():
+        is_recoded = any(folded(level).startswith(folded(others[0])) for level in seen.levels or [])
     if is_recoded and np.count_nonzero(is_unseen) == column.count():
         raise LastlookError(
             f"Column '{name}' has {listed(others)}, and the model knows only {listed(seen.levels or [])}. "

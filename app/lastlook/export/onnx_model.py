@@ -68,6 +68,7 @@ def to_onnx(schema: Schema, predictor: Predictor, threshold: float, margin: floa
         about["threshold"] = repr(threshold)
     if margin is not None:
         about |= {"margin": repr(margin), "target_scale": schema.target_scale}
+        about["non_negative"] = json.dumps(schema.non_negative)
     if "smiles" in schema.features.values():
         about["molecules"] = f"{schema.molecules}. {MOLECULES}"
     return graph.serialise(about)

@@ -84,7 +84,7 @@ class NetworkSettings(StoppingSettings):
     bins: int = setting(
         0,
         "Number bins",
-        "Also give each number as up to this many ramps between its quantiles, for sharp bends. 0 is off.",
+        "Also give each number a piecewise-linear encoding with up to this many quantile bins. 0 is off.",
         expert=True,
         ge=0,
         le=256,

@@ -1,4 +1,4 @@
-"""95% intervals for scores and for paired differences. docs/intervals.md has the method and its coverage."""
+"""95% intervals for scores and for paired differences. docs/intervals.md has the method."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 from sqlalchemy import ColumnElement, Select, func, or_, select
 from sqlalchemy.orm import Session, selectinload
@@ -84,25 +85,27 @@ def table_csv(workspace: Workspace, experiment_id: int, query: RunQuery) -> byte
     return to_csv(pl.DataFrame(rows, infer_schema_length=None))
 
 
-def history(workspace: Workspace, experiment_id: int) -> list[Attempt]:
-    """Everything that was tried, in order, archived or not."""
-    columns = (
-        Run.id.label("run_id"),
-        Run.name,
-        Run.model,
-        Run.status,
-        Run.archived,
-        Run.after_test,
-        Run.score,
-    )
+def history(workspace: Workspace, experiment_id: int, most: int | None = None) -> list[Attempt]:
+    """Everything that was tried, in order, archived or not. With `most`, the improvements and a sample."""
+    runs = visible_runs(experiment_id).order_by(Run.id)
+    described = (Run.name, Run.model, Run.status, Run.archived, Run.after_test)
     with workspace.read() as session:
-        experiment = find_experiment(session, experiment_id)
-        query = visible_runs(experiment_id).with_only_columns(*columns, Run.fit_count).order_by(Run.id)
-        rows = session.execute(query).all()
-    better = max if METRICS[experiment.schema.metric].higher_is_better else min
-    attempts, spent, best = [], 0, None
-    for row in rows:
-        spent += row.fit_count
-        best = better((score for score in (best, row.score) if score is not None), default=None)
-        attempts.append(Attempt(**row._asdict(), fits_spent=spent, best_so_far=best))
-    return attempts
+        metric = METRICS[find_experiment(session, experiment_id).schema.metric]
+        rows = session.connection().execute(runs.with_only_columns(Run.id, Run.score, Run.fit_count))
+        ids, scores, fits = np.array(rows.cursor.fetchall(), float).T
+        best = (np.fmax if metric.higher_is_better else np.fmin).accumulate(scores)
+        places = np.arange(len(ids))
+        if most and len(ids) > most:
+            improved = places[(scores == best) & (np.r_[np.nan, best[:-1]] != best)][-most:]
+            places = np.union1d(places[:: -(len(ids) // most)], [0, *improved])
+            runs = runs.where(Run.id.in_(ids[places].astype(int).tolist()))
+        found = session.execute(runs.with_only_columns(Run.id.label("run_id"), *described)).all()
+    spent, scores, best = (
+        fits.cumsum().tolist(),
+        *(pl.Series(each).fill_nan(None).to_list() for each in (scores, best)),
+    )
+    # Runs are never removed, so any launched between the two queries come last.
+    return [
+        Attempt(**row._asdict(), score=scores[place], fits_spent=spent[place], best_so_far=best[place])
+        for row, place in zip(found, places.tolist(), strict=False)
+    ]

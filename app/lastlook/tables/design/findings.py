@@ -75,12 +75,12 @@ def of_repeats(schema: Schema, seen: list[pl.Series], sets: Array) -> Iterator[F
     if not straddling and schema.split.method == "random":
         outcome = "The split keeps a row and its repeats in one set, so that memorising earns nothing."
     elif not straddling:
-        outcome = "No validation row has a twin among the training rows."
+        outcome = "No validation row has a duplicate among the training rows."
     elif duplicates.are_natural(seen, rows):
         outcome = "The features allow so few distinct rows that this is natural: they are separate cases."
     else:
         outcome = (
-            f"The training set holds a twin of {counted(straddling, 'validation row')}, "
+            f"The training set holds a duplicate of {counted(straddling, 'validation row')}, "
             "which flatters a model that memorises."
         )
     message = (

@@ -1,7 +1,7 @@
 """Record linkage, after Fellegi and Sunter: which rows of a new table are rows of an old one.
 
 Rows are matched by a first guess, the surest matches teach the axes, and all rows are then linked along
-those. docs/protocol.md has the measured results.
+those. docs/quality.md has the measured results.
 """
 
 import math
