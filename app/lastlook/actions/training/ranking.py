@@ -100,12 +100,11 @@ def history(workspace: Workspace, experiment_id: int, most: int | None = None) -
             places = np.union1d(places[:: -(len(ids) // most)], [0, *improved])
             runs = runs.where(Run.id.in_(ids[places].astype(int).tolist()))
         found = session.execute(runs.with_only_columns(Run.id.label("run_id"), *described)).all()
-    spent, scores, best = (
-        fits.cumsum().tolist(),
-        *(pl.Series(each).fill_nan(None).to_list() for each in (scores, best)),
+    spent, score, so_far = (
+        pl.Series(each).fill_nan(None).to_list() for each in (fits.cumsum(), scores, best)
     )
     # Runs are never removed, so any launched between the two queries come last.
     return [
-        Attempt(**row._asdict(), score=scores[place], fits_spent=spent[place], best_so_far=best[place])
+        Attempt(**row._asdict(), score=score[place], fits_spent=spent[place], best_so_far=so_far[place])
         for row, place in zip(found, places.tolist(), strict=False)
     ]
