@@ -56,6 +56,7 @@ def bodies(run_id, search, guesses):
         "/api/runs/{id}/importance": {},
         "/api/runs/{id}/predict": upload,
         "/api/searches/{id}/stop": {},
+        "/api/searches/{id}/resume": {},
         "/api/searches/{id}/nested": {"json": {"outer_folds": 2}},
     }
 

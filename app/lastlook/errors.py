@@ -31,6 +31,14 @@ class ConflictError(LastlookError):
     status = 409
 
 
+class OverBudgetError(ConflictError):
+    """`needed` holds the budgets, by family, that would allow the launch."""
+
+    def __init__(self, message: str, needed: dict[str, int]) -> None:
+        super().__init__(message, "budget")
+        self.needed = needed
+
+
 class TooLargeError(LastlookError):
     status = 413
 

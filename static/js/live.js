@@ -3,6 +3,7 @@
 // A browser allows six connections to a server. So a hidden tab holds none, and only the tab used last
 // keeps its stream open: the others catch up from their cursor once a second, and hang up.
 
+import { lastEpoch, spliced } from "./charts/series.js";
 import { paced } from "./dom.js";
 import { refresh } from "./page.js";
 
@@ -13,25 +14,19 @@ const REFRESH_MS = 700;
 const WORKER_GRACE_MS = 4000;
 const DISCONNECTED = "Disconnected from the server. Check that Lastlook is running; this page will catch up by itself.";
 const NO_WORKER = "No worker is running, so runs wait in the queue. If this lasts, start one with “lastlook worker”.";
-const SERIES = ["train_loss", "val_loss", "batch_loss"];
 
 const tabs = new BroadcastChannel("lastlook");
 
-/** What the stream has told this page. A fit's series hold epoch n at index n - 1. */
-export const live = { runs: new Map(), fits: new Map() };
+/** What the stream has told this page. The server thins each fit's curve to about `points`. */
+export const live = { runs: new Map(), fits: new Map(), points: 0 };
 
-function addEpochs(curve) {
-  const fit = live.fits.get(curve.fit_id) ?? Object.fromEntries(SERIES.map((name) => [name, []]));
-  live.fits.set(curve.fit_id, fit);
-  for (const name of SERIES) {
-    const values = fit[name];
-    curve.epoch.forEach((epoch, index) => {
-      // Epochs that the server thinned away lie on the line between their neighbours, so that seeds can be averaged.
-      const [value, from, known] = [curve[name][index] ?? NaN, values.at(-1), values.length];
-      for (let n = known + 1; n < epoch; n++) values.push(from + ((value - from) * (n - known)) / (epoch - known));
-      values.push(value);
-    });
-  }
+/** Returns whether the curve has grown so much that the server should thin it again. */
+function addEpochs(part) {
+  const known = part.epoch[0] > 1 ? live.fits.get(part.fit_id) : undefined;
+  const curve = { ...spliced(known, part), sent: known?.sent ?? part.epoch.length };
+  live.fits.set(part.fit_id, curve);
+  // Less often on a long curve, which the server must read whole.
+  return curve.epoch.length - curve.sent > Math.max(2 * live.points, lastEpoch(curve) / 20);
 }
 
 /** `follow` says what renders the page again: its runs' "statuses", all "changes", the "clock" or "nothing". */
@@ -46,6 +41,7 @@ class LivePage extends HTMLElement {
   connectedCallback() {
     live.runs.clear();
     live.fits.clear();
+    live.points = Number(this.getAttribute("points"));
     this.listening = new AbortController();
     const { signal } = this.listening;
     document.addEventListener("visibilitychange", () => this.#wake(true), { signal });
@@ -96,12 +92,13 @@ class LivePage extends HTMLElement {
 
   async #connect() {
     if (!this.hasAttribute("events")) return this.#later((await this.#checkHealth()) ? HEALTH_MS : RETRY_MS);
-    const source = (this.#source = new EventSource(`${this.getAttribute("events")}&after=${this.#cursor}`));
+    const source = (this.#source = new EventSource(`${this.getAttribute("events")}&points=${live.points}&after=${this.#cursor}`));
     const listen = (name, handle) => source.addEventListener(name, (event) => handle(JSON.parse(event.data), event));
     listen("workers", (workers) => this.#report(workers));
     listen("curves", (curves, event) => {
-      curves.forEach(addEpochs);
-      this.#cursor = event.lastEventId;
+      const isOvergrown = curves.map(addEpochs).includes(true);
+      this.#cursor = isOvergrown ? 0 : event.lastEventId;
+      if (isOvergrown) this.#later(0);
     });
     listen("runs", (runs) => this.#update(runs));
     // Every connection ends its catching up with this event, because the baseline is always watched.

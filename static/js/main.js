@@ -1,7 +1,8 @@
 // Pages are rendered by the server. These modules add forms, live updates and charts to them.
 
-import "./charts/curve-chart.js";
 import "./charts/data-chart.js";
+import "./charts/overlay-chart.js";
+import "./charts/run-chart.js";
 import "./forms/controls.js";
 import "./forms/drafts.js";
 import "./forms/files.js";

@@ -12,6 +12,10 @@ const loadedAt = new URL(performance.getEntriesByType("navigation")[0].name);
 let shown = loadedAt.pathname + loadedAt.search;
 // The view that the user has asked for since the last refresh began.
 let wanted = null;
+let hasMoved = false;
+
+/** Whether a form led to this page, rather than a link or a reload. */
+export const cameByForm = () => hasMoved;
 
 async function load(address) {
   const response = await fetch(address);
@@ -34,7 +38,7 @@ export function visit() {
 export async function go(address, { sameVisit = false } = {}) {
   const loaded = await load(address).catch(() => null);
   if (!loaded) return location.assign(address);
-  wanted = null;
+  [wanted, hasMoved] = [null, true];
   document.documentElement.classList.remove("loading");
   history.pushState(sameVisit ? visit() : null, "", loaded.response.url);
   shown = here();

@@ -161,6 +161,10 @@ class Search(SearchView, Handle):
     def stop(self) -> Self:
         return self._ask("POST", "/stop")
 
+    def resume(self) -> Self:
+        """Continue all of its stopped runs."""
+        return self._ask("POST", "/resume")
+
     def estimate_nested(self, **fields: Any) -> Self:
         """Cross-validate the whole search over `outer_folds`. The result is in `nested` after `wait`."""
         return self._ask("POST", "/nested", fields)

@@ -18,7 +18,7 @@ from lastlook.client import Client, Experiment, Final, Run
 from lastlook.commands.words import explained, harmless
 from lastlook.errors import LastlookError
 from lastlook.families.registry import FAMILIES
-from lastlook.protocol.formatting import show_estimate, show_number
+from lastlook.protocol.formatting import show_interval, show_number
 from lastlook.protocol.intervals import Estimate
 from lastlook.protocol.metrics import METRICS
 from lastlook.protocol.task import ACTIVE
@@ -72,11 +72,29 @@ def follow(client: Client, experiment: Experiment) -> list[Run]:
             time.sleep(max(POLL_SECONDS, 20 * (time.monotonic() - asked)))
 
 
-def _show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD)
+def _show_table(headings: Sequence[str], rows: Sequence[Sequence[object]], names: int = 0) -> None:
+    """Only the column of `names` is wrapped, because a number in pieces cannot be read. A tuple is lines."""
+
+    def cell(value: object) -> Text:
+        lines = value if isinstance(value, tuple) else [value]
+        return Text("\n".join(harmless(str(line)) for line in lines if line is not None))
+
+    columns = (
+        Column(heading, overflow="fold", no_wrap=place != names) for place, heading in enumerate(headings)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text("" if cell is None else harmless(str(cell))) for cell in row))
+        table.add_row(*map(cell, row))
     Console().print(table)
+
+
+def _estimate(estimate: Estimate | None) -> tuple[str, ...]:
+    """The value, and its interval beneath."""
+    if estimate is None:
+        return ()
+    has_ends = estimate.low is not None or estimate.high is not None
+    interval = show_interval(estimate).partition(", ")[0] if has_ends else "no interval"
+    return show_number(estimate.value), f"({interval})"
 
 
 def show_ranking(experiment: Experiment, runs: Sequence[Run], standing: Standing) -> None:
@@ -84,8 +102,9 @@ def show_ranking(experiment: Experiment, runs: Sequence[Run], standing: Standing
         return None if value is None else show_number(value, digits)
 
     _show_table(
-        ["Rank", "Run", "Name", f"Validation {METRICS[experiment.metric].label}", "Seed spread", "Status"],
+        ["Rank", "Run", "Name", f"Validation {METRICS[experiment.metric].label}", "Seed\nspread", "Status"],
         [(run.rank, run.id, run.name, shown(run.score, 4), shown(run.spread, 2), run.status) for run in runs],
+        names=2,
     )
     say(*(f"“{run.name}” failed. {run.error}" for run in runs if run.status == "failed"))
     say(standing.versus.message if standing.versus else None, standing.caution)
@@ -99,20 +118,17 @@ def show_final(final: Final, metric: str) -> None:
     if final.awaited:
         return say(final.headline, "Finish it from the script that holds the model, or on the result's page.")
 
-    def shown(estimates: dict[str, Estimate], name: str) -> str | None:
-        return show_estimate(estimates[name]) if name in estimates else None
-
     sides = [result.metrics for result in final.results] + ([final.differences] if final.differences else [])
     _show_table(
         ["Test metric", *("Chosen run", "Baseline", "Difference")[: len(sides)]],
-        [[METRICS[name].label, *(shown(side, name) for side in sides)] for name in sides[0]],
+        [[METRICS[name].label, *(_estimate(side.get(name)) for side in sides)] for name in sides[0]],
     )
     if final.subgroups:
         _show_table(
             ["Subgroup", "Rows", f"Test {METRICS[metric].label}"],
             [
-                [f"{each.column}: {each.level}", each.rows, shown(each.metrics, metric)]
+                [f"{each.column}: {each.level}", each.rows, _estimate(each.metrics.get(metric))]
                 for each in final.subgroups
             ],
         )
-    say(f"Scored on {final.test_rows}.", final.headline, *final.notes)
+    say(f"Scored on {final.test_rows}. In brackets: 95% intervals.", final.headline, *final.notes)

@@ -117,4 +117,6 @@ def advise(
         )
     if leader.complexity < other.complexity:
         return Advice(better, True, f"Prefer “{leader.name}”: it is simpler, and scores no worse.")
+    if show_number(leader.score, 4) == show_number(other.score, 4):
+        return Advice(better, True, "Either will do: they score the same.")
     return Advice(better, True, f"Prefer “{leader.name}” for its score: a tie is no evidence for the other.")

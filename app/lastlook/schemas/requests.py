@@ -28,6 +28,7 @@ def _distinct(seeds: list[int]) -> list[int]:
 
 Id: TypeAlias = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 Name: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Epoch: TypeAlias = Annotated[int, Field(ge=1, le=MAX_EPOCHS)]
 Seed: TypeAlias = Annotated[int, Field(ge=0, le=2**32 - 1)]
 SeedList: TypeAlias = Annotated[
     list[Seed], Field(min_length=1, max_length=MAX_SEEDS), AfterValidator(_distinct)

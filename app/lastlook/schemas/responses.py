@@ -112,6 +112,8 @@ class ExperimentSummary(View):
     task: Task
     created_at: datetime
     runs: int
+    metric: MetricName
+    best_score: float | None
     state: LockState
     fresh: bool
 
@@ -268,13 +270,14 @@ class BudgetView(View):
 
 
 class SearchPreview(View):
-    """`refusal` says why the search cannot be launched as it stands."""
+    """`refusal` says why the search cannot be launched as it stands, and `needed` which budgets would do."""
 
     runs: int
     fits: int
     fits_by_model: dict[FamilyName, int]
     names: list[str]
     refusal: str | None
+    needed: dict[FamilyName, int]
 
 
 class OuterFold(View):
@@ -353,7 +356,8 @@ class Attempt(View):
 
 
 class Standing(View):
-    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise.
+    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise,
+    or that there is none because of archiving.
 
     `suggested` is the one advice, which pages, client and commands follow: `versus.suggested_id`.
     """
@@ -384,8 +388,11 @@ class Importance(View):
 
 
 class Problem(View):
+    """Where a launch is over budget, `needed` holds the budgets that would allow it."""
+
     field: str
     message: str
+    needed: dict[FamilyName, int] = {}
 
 
 class ErrorView(View):

@@ -10,7 +10,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lastlook.errors import AmbiguousError, LastlookError
+from lastlook.errors import AmbiguousError, LastlookError, OverBudgetError
 from lastlook.schemas.problems import explain, printable
 from lastlook.schemas.responses import ErrorView, Problem
 from lastlook.store.workspace import explain_storage_error
@@ -41,7 +41,10 @@ async def _on_error(request: Request, error: Exception) -> Response:
     error = explain_storage_error(error.__cause__ or error) or error
     if isinstance(error, LastlookError):
         message = printable(error)
-        problems = [Problem(field=printable(error.field), message=message)] if error.field else []
+        needed = error.needed if isinstance(error, OverBudgetError) else {}
+        problems = (
+            [Problem(field=printable(error.field), message=message, needed=needed)] if error.field else []
+        )
         choices = error.choices if isinstance(error, AmbiguousError) else []
         return error_response(
             request, error.status, ErrorView(detail=message, errors=problems, choices=choices)

@@ -52,7 +52,10 @@ LARGEST_SHOWN_BOUND = 1000
 
 @dataclass(frozen=True)
 class FormField:
-    """`kind` is the value's JSON type. `choices` pairs values with their labels."""
+    """`kind` is the value's JSON type. `choices` pairs values with their labels.
+
+    `off` is what "off" or "none" stands for, as JSON, where that makes sense.
+    """
 
     name: str
     title: str
@@ -61,6 +64,7 @@ class FormField:
     kind: str
     choices: list[tuple[Any, str]]
     bounds: str
+    off: str | None
 
 
 def labelled(values: Any) -> list[tuple[Any, str]]:
@@ -90,4 +94,5 @@ def _field(name: str, declared: dict[str, Any]) -> FormField:
         kind=kind,
         choices=labelled((True, False) if kind == "boolean" else values),
         bounds=f"{low:g} to {high:g}" if None not in (low, high) and high <= LARGEST_SHOWN_BOUND else "",
+        off="null" if {"type": "null"} in variants else "0" if first.get("minimum") == 0 else None,
     )

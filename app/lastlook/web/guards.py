@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from lastlook.machine import is_loopback
 from lastlook.schemas.responses import ErrorView
 from lastlook.web.errors import error_response, is_api
-from lastlook.web.rendering import render, root_of
+from lastlook.web.rendering import address_of, render, root_of
 
 HEADERS = {
     # Plotly needs inline styles, and data: and blob: images for saving a chart.
@@ -75,7 +75,9 @@ def _refusal(request: Request, token: str | None) -> Response | None:
     if token is None or path == "/login" or path.startswith("/static/") or _has_token(request, token):
         return None
     if not is_api(request):
-        return RedirectResponse(f"{root_of(request)}login", 303)
+        wanted = address_of(request).removeprefix("./")
+        query = f"?{urlencode({'next': wanted})}" if wanted and request.method == "GET" else ""
+        return RedirectResponse(f"{root_of(request)}login{query}", 303)
     detail = "This server needs its token. Log in again, or send the header `Authorization: Bearer TOKEN`."
     response = error_response(request, 401, ErrorView(detail=detail))
     response.headers["WWW-Authenticate"] = "Bearer"
@@ -99,19 +101,33 @@ class Guard:
         await (refusal or self.app)(scope, receive, send_with_headers)
 
 
+def _onwards(page: str) -> Response:
+    """The leading dot keeps any address on this server."""
+    return RedirectResponse(f"./{page.lstrip('/')}", 303)
+
+
 @login.get("/login")
-async def login_page(request: Request) -> Response:
-    if request.app.state.token is None:
-        return RedirectResponse("./", 303)
+async def login_page(request: Request, next: str = "") -> Response:
+    token = request.app.state.token
+    if token is None or _has_token(request, token):
+        return _onwards(next)
     return render(request, "login.html", wrong=False)
 
 
 @login.post("/login")
-async def log_in(request: Request, token: Annotated[str, Form()] = "") -> Response:
+async def log_in(request: Request, token: Annotated[str, Form()] = "", next: str = "") -> Response:
     expected = request.app.state.token
     if expected is None or not _same(token.strip(), expected):
         return render(request, "login.html", status_code=401, wrong=True)
-    response = RedirectResponse("./", 303)
+    response = _onwards(next)
     secure = request.url.scheme == "https"
     response.set_cookie(*_cookie(expected), LOGIN_DAYS * 86_400, httponly=True, samesite="lax", secure=secure)
+    return response
+
+
+@login.post("/logout")
+async def log_out(request: Request) -> Response:
+    response = RedirectResponse("login", 303)
+    if token := request.app.state.token:
+        response.delete_cookie(_cookie(token)[0])
     return response

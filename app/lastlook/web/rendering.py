@@ -18,7 +18,7 @@ def root_of(request: Request) -> str:
     return "../" * (request.scope["path"].count("/") - 1) or "./"
 
 
-def _address(request: Request, **changes: object) -> str:
+def address_of(request: Request, **changes: object) -> str:
     """This page, from the root, with some parameters changed. None removes one."""
     kept = [pair for pair in request.query_params.multi_items() if pair[0] not in changes]
     query = urlencode(kept + [(name, str(value)) for name, value in changes.items() if value is not None])
@@ -26,7 +26,10 @@ def _address(request: Request, **changes: object) -> str:
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **context: Any) -> Response:
-    page = templates.get_template(template)
-    return HTMLResponse(
-        page.render(root=root_of(request), address=partial(_address, request), **context), status_code
-    )
+    context |= {
+        "root": root_of(request),
+        "address": partial(address_of, request),
+        "asked_section": request.query_params.get("section"),
+        "has_login": request.app.state.token is not None,
+    }
+    return HTMLResponse(templates.get_template(template).render(context), status_code)

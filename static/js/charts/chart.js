@@ -32,7 +32,7 @@ for (const type of ["pointerover", "focusin"]) {
   });
 }
 
-/** Subclasses give `figure()`, and call `draw()` whenever it would differ. */
+/** Subclasses give `figure()`, and call `draw()` whenever it would differ. Any `zoomed(layout)` is told of a new view. */
 export class Chart extends HTMLElement {
   #plot = element("div");
 
@@ -47,10 +47,12 @@ export class Chart extends HTMLElement {
     }
     const figure = this.isConnected && this.clientWidth && this.figure();
     if (!figure) return;
-    if (figure.height) this.style.height = `${figure.height}px`;
-    if (!this.#plot.isConnected) this.append(this.#plot);
+    this.style.height = figure.height ? `${figure.height}px` : "";
+    const isFirst = !this.#plot.isConnected;
+    if (isFirst) this.append(this.#plot);
     const size = { width: this.clientWidth, height: this.clientHeight };
     await window.Plotly.react(this.#plot, figure.data, { ...figure.layout, ...size }, CONFIG);
+    if (isFirst) this.#plot.on?.("plotly_relayout", () => this.zoomed?.(this.#plot.layout));
   }
 
   connectedCallback() {
@@ -68,7 +70,10 @@ export class Chart extends HTMLElement {
 
   save(format) {
     const options = { format, filename: this.getAttribute("kind"), scale: format === "png" ? 2 : 1 };
-    if (this.#plot.data) window.Plotly.downloadImage(this.#plot, { ...options, width: this.clientWidth, height: this.clientHeight });
+    const { data, layout } = this.#plot;
+    // A key beside the chart is no part of the file, which then needs a legend.
+    const showlegend = layout?.showlegend || Boolean(this.parentElement.querySelector(".key"));
+    if (data) window.Plotly.downloadImage({ data, layout: { ...layout, showlegend } }, { ...options, width: this.clientWidth, height: this.clientHeight });
   }
 }
 

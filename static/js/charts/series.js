@@ -1,38 +1,46 @@
-// Arithmetic on curves. A series holds epoch n at index n - 1, and NaN where there is no value.
+// Arithmetic on curves. A curve has `epoch`, ascending and with gaps where the server thinned it, and a list for
+// each loss. Nothing here makes up a value between two that were stored, and nothing thins.
 
-/** Epochs that draw like the whole series: its ends, each stretch's extremes, and those to `keep`. */
-export function thin(values, points, keep = []) {
-  if (values.length <= points) return Array.from(values, (_, index) => index + 1);
-  const width = Math.ceil((2 * values.length) / points);
-  const epochs = new Set([1, values.length, ...keep.filter((epoch) => epoch && epoch <= values.length)]);
-  for (let start = 0; start < values.length; start += width) {
-    let [low, high] = [start, start];
-    for (let index = start; index < Math.min(start + width, values.length); index++) {
-      if (values[index] < values[low]) low = index;
-      if (values[index] > values[high]) high = index;
-    }
-    epochs.add(low + 1).add(high + 1);
-  }
-  return [...epochs].sort((a, b) => a - b);
+const LISTS = ["epoch", "train_loss", "val_loss", "batch_loss"];
+
+const build = (make) => Object.fromEntries(LISTS.map((name) => [name, make(name)]));
+const placeAfter = (curve, epoch) => curve.epoch.findLastIndex((each) => each <= epoch) + 1;
+
+export const lastEpoch = (curve) => curve.epoch.at(-1) ?? 0;
+export const lossAt = (curve, epoch) => curve.val_loss[curve.epoch.indexOf(epoch)];
+
+export function upTo(curve, epoch) {
+  const end = placeAfter(curve, epoch);
+  return build((name) => curve[name].slice(0, end));
 }
 
-export const at = (values, epochs) => epochs.map((epoch) => values[epoch - 1]);
+/** The curve with `part` in place of the stretch that it covers. */
+export function spliced(curve, part) {
+  if (!curve || !part?.epoch.length) return curve ?? part;
+  const [start, end] = [placeAfter(curve, part.epoch[0] - 1), placeAfter(curve, lastEpoch(part))];
+  return build((name) => curve[name].slice(0, start).concat(part[name], curve[name].slice(end)));
+}
 
-/** The series, staying at its last value up to `length`. */
-export const held = (values, length) => values.concat(Array(length - values.length).fill(values.at(-1)));
-
-/** At each epoch, the mean, lowest and highest of the series that reached it. */
-export function summarise(series) {
-  const length = Math.max(0, ...series.map((values) => values.length));
-  const [sum, count, low, high] = [0, 0, Infinity, -Infinity].map((start) => new Float64Array(length).fill(start));
-  for (const values of series) {
-    values.forEach((value, index) => {
-      if (Number.isNaN(value)) return;
-      sum[index] += value;
-      count[index] += 1;
-      low[index] = Math.min(low[index], value);
-      high[index] = Math.max(high[index], value);
+/** The mean, lowest and highest of the fits' losses, at each epoch that is known for all that reached it. */
+export function summarise(fits, series) {
+  const places = fits.map(() => 0);
+  const summary = { x: [], mean: [], low: [], high: [] };
+  for (const epoch of Uint32Array.from(new Set(fits.flatMap((fit) => fit.epoch))).sort()) {
+    const values = [];
+    let isKnown = true;
+    fits.forEach((fit, index) => {
+      const next = fit.epoch[places[index]];
+      if (next === epoch) values.push(fit[series][places[index]++]);
+      else if (next !== undefined) isKnown = false;
+      // If fits dropped out as they stopped, the mean would drift towards the lucky ones that went on.
+      else if (fit.ending) values.push(fit[series].at(-1));
     });
+    if (!isKnown) continue;
+    const finite = values.filter(Number.isFinite);
+    summary.x.push(epoch);
+    summary.mean.push(finite.reduce((sum, value) => sum + value, 0) / finite.length);
+    summary.low.push(Math.min(...finite));
+    summary.high.push(Math.max(...finite));
   }
-  return { mean: sum.map((total, index) => total / count[index]), low, high };
+  return summary;
 }

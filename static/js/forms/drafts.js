@@ -3,8 +3,10 @@
 import { on } from "../dom.js";
 import { visit } from "../page.js";
 
-const CONTROLS = "form[data-draft] [name]:not([type=file], [type=hidden], [data-consent])";
-const stored = () => JSON.parse(sessionStorage.getItem(visit())) ?? {};
+const CONTROLS = "form[data-draft] [name]:not([type=file], [type=hidden], [data-consent], [data-no-draft])";
+
+export const stored = () => JSON.parse(sessionStorage.getItem(visit())) ?? {};
+export const store = (entries) => sessionStorage.setItem(visit(), JSON.stringify({ ...stored(), ...entries }));
 
 /** A part whose id has changed is about something else, and starts afresh. */
 function keyOf(control) {
@@ -14,9 +16,13 @@ function keyOf(control) {
 }
 
 on("input", CONTROLS, (control) => {
-  const value = control.type === "checkbox" ? control.checked : control.value;
-  sessionStorage.setItem(visit(), JSON.stringify({ ...stored(), [keyOf(control)]: value }));
+  store({ [keyOf(control)]: control.type === "checkbox" ? control.checked : control.value });
 });
+
+/** What has been saved is no draft, and must not come back over someone's later change. */
+export function forgetDraft(form) {
+  store(Object.fromEntries([...form.querySelectorAll(CONTROLS)].map((control) => [keyOf(control), undefined])));
+}
 
 function restore() {
   const draft = stored();

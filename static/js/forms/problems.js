@@ -1,13 +1,14 @@
 // Puts the server's objections beside the fields that they are about.
 
 import { ApiError } from "../api.js";
+import { budgetRaiser } from "./budget.js";
 
 export function clearProblems(form) {
   for (const message of form.querySelectorAll(".error")) message.textContent = "";
   for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
 }
 
-function controlFor(form, field) {
+export function controlFor(form, field) {
   const controls = [...form.querySelectorAll(".field [name]:enabled")];
   const parts = field.split(".");
   return (
@@ -20,6 +21,9 @@ function controlFor(form, field) {
 /** Returns the first control at fault, if any. */
 export function showProblems(form, error) {
   if (!(error instanceof ApiError)) throw error;
+  const [box, needed] = [form.querySelector(".error.general"), error.errors[0]?.needed ?? {}];
+  // The same refusal again must not take away a reason that is being typed.
+  if (box?.querySelector(".raiser") && box.firstChild.data === error.errors[0]?.message) return null;
   clearProblems(form);
   const general = error.errors.length ? [] : [error.message];
   for (const { field, message } of error.errors) {
@@ -32,7 +36,7 @@ export function showProblems(form, error) {
     control.closest(".field").querySelector(".error").textContent = message;
     control.closest("details")?.setAttribute("open", "");
   }
-  form.querySelector(".error.general")?.replaceChildren(general.join(" "));
+  box?.replaceChildren(general.join(" "), Object.keys(needed).length ? budgetRaiser(needed) : "");
   return form.querySelector("[aria-invalid]");
 }
 

@@ -3,15 +3,27 @@
 import { call } from "../api.js";
 import { on } from "../dom.js";
 import { go, refresh, settled } from "../page.js";
+import { forgetDraft } from "./drafts.js";
 import { attempt } from "./problems.js";
-import { valuesOf } from "./values.js";
+import { isChanged, valuesOf } from "./values.js";
+
+/** With data-changes-only, what was left alone is not sent, so that it cannot undo a change from another window. */
+function entered(form) {
+  const values = Object.entries(valuesOf(form));
+  return Object.fromEntries(values.filter(([name]) => !("changesOnly" in form.dataset) || isChanged(form.elements[name])));
+}
+
+// A control that has been typed in stops following the page, until its form is reset.
+document.addEventListener("rendered", () => {
+  for (const form of document.querySelectorAll("[data-changes-only]")) if (!Object.keys(entered(form)).length) form.reset();
+});
 
 async function submit(form) {
   await settled();
   const { api, body = "{}", then, chart, done, refreshOn, overtaken } = form.dataset;
   let answer;
   try {
-    answer = await call(...api.split(" "), { ...JSON.parse(body), ...valuesOf(form) });
+    answer = await call(...api.split(" "), { ...JSON.parse(body), ...entered(form) });
   } catch (error) {
     const fields = error.errors.map(({ field }) => field);
     if (overtaken && fields.includes("opened")) return go(overtaken);
@@ -20,6 +32,7 @@ async function submit(form) {
   }
   if (then) return go(then.replace("{id}", answer?.id));
   if (chart) return document.querySelectorAll(chart).forEach((each) => each.setAttribute("values", JSON.stringify(answer)));
+  forgetDraft(form);
   if (done) form.querySelector(".outcome").textContent = done;
   refresh();
 }

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session, joinedload
 from lastlook.actions.final import unlocking
 from lastlook.actions.lookups import IS_VISIBLE, find_final, lock_state
 from lastlook.actions.training.budgets import fits_spent
+from lastlook.actions.training.ranking import best_first, visible_runs
 from lastlook.schemas.responses import ExperimentName, ExperimentSummary, LockView
 from lastlook.schemas.results import LedgerEntry
 from lastlook.store.ledger import Ledger
@@ -56,6 +57,14 @@ def list_experiments(workspace: Workspace) -> list[ExperimentSummary]:
                 task=experiment.schema.task,
                 created_at=experiment.created_at,
                 runs=run_count,
+                metric=experiment.schema.metric,
+                best_score=session.scalar(
+                    visible_runs(experiment.id)
+                    .filter_by(archived=False)
+                    .with_only_columns(Run.score)
+                    .order_by(best_first(experiment))
+                    .limit(1)
+                ),
                 state=(lock := lock_view(session, ledger(experiment.dataset.lineage), experiment.id)).state,
                 fresh=lock.fresh,
             )

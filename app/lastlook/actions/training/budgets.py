@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import IS_VISIBLE, find_experiment, fold_count
-from lastlook.errors import ConflictError, LastlookError
+from lastlook.errors import LastlookError, OverBudgetError
 from lastlook.families.registry import FAMILIES
 from lastlook.schemas.requests import BudgetRaise
 from lastlook.schemas.responses import BudgetEntry, BudgetView
@@ -50,14 +50,17 @@ def _budgets(session: Session, experiment: Experiment) -> dict[str, BudgetView]:
 
 
 def check(session: Session, experiment: Experiment, wanted: Mapping[str, int]) -> None:
+    needed, sentences = {}, []
     for model, budget in _budgets(session, experiment).items():
-        if budget.spent + wanted.get(model, 0) > budget.fits:
-            raise ConflictError(
+        if (total := budget.spent + wanted.get(model, 0)) > budget.fits:
+            needed[model] = total
+            sentences.append(
                 f"The {FAMILIES[model].label.lower()} budget of {budget.fits:,} fits has "
                 f"{budget.fits - budget.spent:,} left, and this needs {wanted[model]:,}. Launch fewer, or "
-                f"raise the budget to at least {budget.spent + wanted[model]:,}; the raise is recorded.",
-                "budget",
+                f"raise the budget to at least {total:,}; the raise is recorded."
             )
+    if needed:
+        raise OverBudgetError(" ".join(sentences), needed)
 
 
 def get(workspace: Workspace, experiment_id: int) -> list[BudgetView]:

@@ -95,14 +95,17 @@ def compare(
         )
 
 
-def standing(workspace: Workspace, experiment_id: int) -> Standing:
-    """The experiment's headline: its best run against its baseline."""
+def standing(workspace: Workspace, experiment_id: int, search_id: int | None = None) -> Standing:
+    """The headline of an experiment, or of one of its searches: the best run against the baseline."""
     with workspace.read() as session:
         experiment = find_experiment(session, experiment_id)
         baseline = find_baseline(session, experiment_id)
-        candidates = visible_runs(experiment_id).filter_by(role="candidate")
+        among = visible_runs(experiment_id)
+        if search_id is not None:
+            among = among.filter_by(search_id=search_id)
+        candidates = among.filter_by(role="candidate")
         scored = candidates.where(Run.score.is_not(None))
-        unfinished = visible_runs(experiment_id).where(Run.status.in_(ACTIVE))
+        unfinished = among.where(Run.status.in_(ACTIVE))
         tries, active = (
             session.scalar(runs.with_only_columns(func.count())) or 0 for runs in (candidates, unfinished)
         )
@@ -116,6 +119,12 @@ def standing(workspace: Workspace, experiment_id: int) -> Standing:
             versus = _versus(session, workspace.files, contender, baseline)
             suggested = contender if versus.suggested_id == contender.id else baseline
             caution = _caution(session, workspace.files, top, versus, tries)
+        elif not top and (archived := session.scalars(scored.with_only_columns(Run.name)).all()):
+            caution = (
+                f"The only run with a score, “{archived[0]}”, is archived."
+                if len(archived) == 1
+                else f"All {len(archived):,} runs with a score are archived."
+            )
         return Standing(
             baseline=RunView.model_validate(baseline),
             leader=RunView.model_validate(top[0]) if top else None,

@@ -1,6 +1,7 @@
 """Training curves: whole, thinned for drawing, or past a cursor for live streams."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import polars as pl
 from lastlook.actions.lookups import find_run
 from lastlook.errors import LastlookError
 from lastlook.protocol.evaluation.diagnostics import thin
+from lastlook.protocol.settings import MAX_EPOCHS
+from lastlook.protocol.task import Array
 from lastlook.schemas.responses import CurveView
 from lastlook.store.progress import SERIES, LossCurve, read_curves
 from lastlook.store.workspace import Workspace
@@ -22,24 +25,50 @@ def _read(workspace: Workspace, run_id: int) -> list[LossCurve]:
         return read_curves(session, [run_id])[0]
 
 
-def _series(curve: LossCurve, points: int | None) -> dict[str, Any]:
+def _between(curve: LossCurve, first: int, last: int) -> LossCurve:
+    return replace(curve, first_epoch=first, values=curve.values[first - 1 : last])
+
+
+def _epochs(curve: LossCurve) -> Array:
+    return np.arange(len(curve.values)) + curve.first_epoch
+
+
+def _thinned(curves: list[LossCurve], points: int) -> Array:
+    """The same epochs for all of a run's fits, so that their mean needs no value that was not stored."""
+    first = min(curve.first_epoch for curve in curves)
+    length = max(curve.first_epoch + len(curve.values) for curve in curves) - first
+    total, count, kept = np.zeros((length, 2)), np.zeros((length, 1)), []
+    for curve in curves:
+        places, losses = _epochs(curve) - first, curve.values[:, :2]
+        total[places] += losses
+        count[places] += 1
+        kept += [(curve.best_epoch or 0) - first, *places[thin(losses[:, 1], 4)]]
+    means = total / np.maximum(count, 1)
+    return first + np.union1d(*(thin(mean, points // 2, kept) for mean in means.T))
+
+
+def _series(curve: LossCurve, wanted: Array | None) -> dict[str, Any]:
     """A `CurveView` with arrays for lists: on long curves, making Python floats would dominate."""
-    shown = np.arange(len(curve.values))
-    if points and len(shown) > points:
-        kept = [curve.best_epoch - curve.first_epoch] if curve.best_epoch else []
-        shown = np.union1d(*(thin(curve.values[:, loss], points // 2, kept) for loss in (0, 1)))
+    epochs = _epochs(curve)
+    shown = slice(None) if wanted is None else np.isin(epochs, wanted)
     names = ("run_id", "fit_id", "seed", "fold", "best_epoch")
     columns = dict(zip(SERIES, np.ascontiguousarray(curve.values[shown].T), strict=True))
-    return {name: getattr(curve, name) for name in names} | {"epoch": shown + curve.first_epoch} | columns
+    return {name: getattr(curve, name) for name in names} | {"epoch": epochs[shown]} | columns
 
 
 def _json(curves: list[LossCurve], points: int | None) -> bytes:
+    """Curves are thinned here and nowhere else."""
+    long = {curve.run_id for curve in curves if points and len(curve.values) > points}
+    wanted = {id: _thinned([each for each in curves if each.run_id == id], points or 0) for id in long}
+    series = [_series(curve, wanted.get(curve.run_id)) for curve in curves]
     # orjson writes NaN and infinity as null, which keeps the JSON strict.
-    return orjson.dumps([_series(curve, points) for curve in curves], option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(series, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def as_json(workspace: Workspace, run_id: int, points: int | None = None) -> bytes:
-    return _json(_read(workspace, run_id), points)
+def as_json(
+    workspace: Workspace, run_id: int, points: int | None = None, first: int = 1, last: int = MAX_EPOCHS
+) -> bytes:
+    return _json([_between(curve, first, last) for curve in _read(workspace, run_id)], points)
 
 
 def get(workspace: Workspace, run_id: int, points: int | None = None) -> list[CurveView]:

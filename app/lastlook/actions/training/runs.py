@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
-from lastlook.actions.lookups import find_experiment, find_final, find_run, shape_of
+from lastlook.actions.lookups import VISIBLE_ROLES, find_experiment, find_final, find_run, shape_of
 from lastlook.actions.training import blends, launching
 from lastlook.errors import ConflictError, LastlookError
 from lastlook.families.candidates import Candidate
@@ -99,20 +99,28 @@ def stop_runs(session: Session, runs: Sequence[Run]) -> None:
 def resume(workspace: Workspace, run_id: int) -> RunView:
     with workspace.write() as session:
         run = find_run(session, run_id)
-        if run.family.outside:
-            raise ConflictError(f"“{run.name}” is trained outside Lastlook. Run its script again.")
-        if run.status != "stopped" and not (run.status == "failed" and _was_interrupted(session, run)):
-            raise ConflictError(f"“{run.name}” is {run.status}. Only a stopped run can be resumed.")
-        if blend := blends.resting_on(session, run):
-            raise ConflictError(
-                f"“{run.name}” is part of the blend “{blend.name}”. Clone it to train further."
-            )
-        if final := find_final(session, run.experiment_id):
-            if run.id in (entrant.run_id for entrant in final.plan.entrants):
-                raise ConflictError(f"“{run.name}” is part of the frozen plan. Clone it to train further.")
-            run.after_test = True
+        if obstacle := resume_obstacle(session, run):
+            raise ConflictError(obstacle)
         resume_runs(session, workspace, run.experiment, [run])
     return get(workspace, run_id)
+
+
+def can_resume(workspace: Workspace, run_id: int) -> bool:
+    with workspace.read() as session:
+        return resume_obstacle(session, find_run(session, run_id)) is None
+
+
+def resume_obstacle(session: Session, run: Run) -> str | None:
+    if run.family.outside:
+        return f"“{run.name}” is trained outside Lastlook. Run its script again."
+    if run.status != "stopped" and not (run.status == "failed" and _was_interrupted(session, run)):
+        return f"“{run.name}” is {run.status}. Only a stopped run can be resumed."
+    if blend := blends.resting_on(session, run):
+        return f"“{run.name}” is part of the blend “{blend.name}”. Clone it to train further."
+    final = find_final(session, run.experiment_id)
+    if final and run.id in (entrant.run_id for entrant in final.plan.entrants):
+        return f"“{run.name}” is part of the frozen plan. Clone it to train further."
+    return None
 
 
 def _was_interrupted(session: Session, run: Run) -> bool:
@@ -122,6 +130,9 @@ def _was_interrupted(session: Session, run: Run) -> bool:
 
 
 def resume_runs(session: Session, workspace: Workspace, experiment: Experiment, runs: Sequence[Run]) -> None:
+    if find_final(session, experiment.id):
+        for run in runs:
+            run.after_test = run.role in VISIBLE_ROLES
     fits = [fit for run in runs for fit in run.fits if fit.ending in ("stopped", "failed")]
     for fit in fits:
         fit.ending, fit.error, fit.score, fit.metrics = None, None, None, {}

@@ -1,5 +1,6 @@
 """Runs declared together: from a grid and ranges, or as recommended."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from sqlalchemy import func, select
@@ -7,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from lastlook.actions.lookups import find_experiment, find_search, fold_count, shape_of
 from lastlook.actions.training import blends, launching, nested, recommended, runs
-from lastlook.errors import ConflictError
+from lastlook.errors import ConflictError, OverBudgetError
 from lastlook.families.candidates import Candidate
 from lastlook.families.family import Shape
 from lastlook.families.registry import FAMILIES, family_of
@@ -41,14 +42,17 @@ def preview(workspace: Workspace, experiment_id: int, request: SearchRequest | N
             candidates = [*recommended.next_round(session, experiment).candidates, blends.candidate([])]
         else:
             candidates = _candidates(request, shape_of(experiment))
-        refusal = None
+        refusal, needed = None, {}
         try:
             launching.check(session, workspace.files, experiment, candidates)
         except ConflictError as conflict:
             refusal = str(conflict)
+            needed = conflict.needed if isinstance(conflict, OverBudgetError) else {}
     fits = launching.fits_by_model(candidates, fold_count(experiment))
     names = [each.name or family_of(each.settings).label for each in candidates]
-    return SearchPreview(runs=len(names), fits=fits.total(), fits_by_model=fits, names=names, refusal=refusal)
+    return SearchPreview(
+        runs=len(names), fits=fits.total(), fits_by_model=fits, names=names, refusal=refusal, needed=needed
+    )
 
 
 def launch(workspace: Workspace, experiment_id: int, request: SearchRequest) -> SearchView:
@@ -97,6 +101,26 @@ def stop(workspace: Workspace, search_id: int) -> SearchView:
         find_search(session, search_id)
         runs.stop_runs(session, session.scalars(select(Run).filter_by(search_id=search_id)).all())
     return get(workspace, search_id)
+
+
+def resume(workspace: Workspace, search_id: int) -> SearchView:
+    with workspace.write() as session:
+        search = find_search(session, search_id)
+        if not (resumable := list(_resumable(session, search_id))):
+            raise ConflictError(f"“{search.name}” has no stopped run that can be resumed.")
+        runs.resume_runs(session, workspace, find_experiment(session, search.experiment_id), resumable)
+    return get(workspace, search_id)
+
+
+def can_resume(workspace: Workspace, search_id: int) -> bool:
+    with workspace.read() as session:
+        return any(_resumable(session, search_id))
+
+
+def _resumable(session: Session, search_id: int) -> Iterator[Run]:
+    own = select(Run).filter_by(search_id=search_id, role="candidate").order_by(Run.id)
+    ended_early = session.scalars(own.where(Run.status.in_(("stopped", "failed")))).all()
+    return (run for run in ended_early if not runs.resume_obstacle(session, run))
 
 
 def _view(session: Session, files: Files, search: Search) -> SearchView:

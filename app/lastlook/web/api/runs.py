@@ -11,9 +11,11 @@ from lastlook.actions.final import predictions
 from lastlook.actions.training import blends, curves, mistakes, ranking, runs, validation
 from lastlook.export.warned import summary
 from lastlook.protocol.evaluation.subgroups import Subgroup
+from lastlook.protocol.settings import MAX_EPOCHS
 from lastlook.schemas.insight import WorstRow
 from lastlook.schemas.requests import (
     BlendRequest,
+    Epoch,
     Id,
     RunChange,
     RunQuery,
@@ -94,9 +96,11 @@ def resume_run(workspace: Space, id: Id) -> RunView:
 
 
 @router.get("/runs/{id}/curves", response_model=list[CurveView])
-def get_curves(workspace: Space, id: Id, points: Points = None) -> Response:
-    """Each fit's losses, a list a series."""
-    return Response(curves.as_json(workspace, id, points), media_type="application/json")
+def get_curves(
+    workspace: Space, id: Id, points: Points = None, first: Epoch = 1, last: Epoch = MAX_EPOCHS
+) -> Response:
+    """Each fit's losses from the `first` epoch to the `last`, a list a series."""
+    return Response(curves.as_json(workspace, id, points, first, last), media_type="application/json")
 
 
 @router.get("/runs/{id}/curves.csv", response_class=Csv)

@@ -52,6 +52,12 @@ def stop_search(workspace: Space, id: Id) -> SearchView:
     return searches.stop(workspace, id)
 
 
+@router.post("/searches/{id}/resume")
+def resume_search(workspace: Space, id: Id) -> SearchView:
+    """Continue all of a search's stopped runs, each exactly where it left off."""
+    return searches.resume(workspace, id)
+
+
 @router.post("/searches/{id}/nested", status_code=202)
 def launch_nested(workspace: Space, id: Id, request: NestedRequest) -> SearchView:
     """Estimate what the whole search is worth, by nested cross-validation."""

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Query, Request, Response
 from lastlook.actions.data import experiments, profiles
 from lastlook.actions.training import budgets, comparison, ranking, runs, searches
 from lastlook.families.registry import DEFAULT_FAMILY
-from lastlook.schemas.requests import BudgetRaise, Id, RunQuery
+from lastlook.schemas.requests import BudgetRaise, Id
 from lastlook.schemas.responses import ExperimentView
 from lastlook.store.workspace import Workspace
 from lastlook.web.dependencies import Space
 from lastlook.web.fields import LABELS, fields_of
-from lastlook.web.pages.run_table import run_table
+from lastlook.web.pages.run_table import TableQuery, run_table
 from lastlook.web.rendering import render
 
 router = APIRouter()
@@ -20,7 +20,7 @@ router = APIRouter()
 
 @router.get("/experiments/{id}")
 def experiment_page(
-    request: Request, workspace: Space, id: Id, query: Annotated[RunQuery, Query()]
+    request: Request, workspace: Space, id: Id, query: Annotated[TableQuery, Query()]
 ) -> Response:
     with workspace.snapshot() as now:
         experiment, default = experiments.get(now, id), runs.forms(now, id)[DEFAULT_FAMILY.name]

@@ -37,7 +37,9 @@ def final_page(
         except NotFoundError:
             context |= _choices(now, id, run_id)
             given: dict[str, Any] = {
-                name: value for name, value in request.query_params.items() if name != "late"
+                name: value
+                for name, value in request.query_params.items()
+                if name in PlanRequest.model_fields
             }
             given |= {"run_id": context["chosen"].id, "subgroups": request.query_params.getlist("subgroups")}
             context |= _preview(now, id, given)

@@ -26,12 +26,14 @@ def run_page(
         checked = None if run.score is None else validation.diagnostics(now, id, seed, threshold)
         members = {each.id: each for each in runs.get_many(now, [member.run_id for member in run.members])}
         advised, no_onnx = comparison.standing(now, experiment.id).suggested, exports.onnx_obstacle(now, id)
+        can_resume = runs.can_resume(now, id)
     return render(
         request,
         "run.html",
         experiment=experiment,
         run=run,
         active=run.status in ACTIVE,
+        can_resume=can_resume,
         baseline=compared.baseline,
         versus=next(iter(compared.versus), None),
         checked=checked,

@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+from pydantic import ConfigDict
+
 from lastlook.actions.training import ranking
 from lastlook.schemas.requests import RunQuery
 from lastlook.schemas.responses import RankedRun
 from lastlook.store.workspace import Workspace
+
+
+class TableQuery(RunQuery):
+    """A page's address may hold more, such as the tag that a newsletter adds to a link."""
+
+    model_config = ConfigDict(extra="ignore")
 
 
 @dataclass(frozen=True)
