@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from click.testing import CliRunner
 
 from lastlook.cli import main
 from lastlook.client import Client
+from lastlook.protocol.formatting import show_interval, show_number
 from testbed.server import ENDLESS, LASTLOOK, QUICK, make_table
 
 HEAD = '[data]\nfile = "table.csv"\n[experiment]\nname = "From a file"\ntarget = "y"\n'
@@ -37,6 +39,21 @@ def lastlook(server):
 def file(tmp_path):
     make_table(task="regression").write_csv(tmp_path / "table.csv")
     return tmp_path / "experiment.toml"
+
+
+def test_the_tables_are_readable_at_eighty_columns(lastlook, client, file):
+    file.write_text(HEAD.replace("From a file", "Narrow") + NETWORK + f'name = "{"A rather long name " * 4}"')
+    ran = lastlook("run", file, env={"COLUMNS": "80"})
+    experiment = client.experiment(client.experiments()[0].id)
+    [run] = experiment.runs(model="mlp")
+    assert re.search(rf" {show_number(run.score, 4)} .* finished", ran.stdout)
+    opened = lastlook("unlock", experiment.id, "--run", run.id, input="Narrow\n", env={"COLUMNS": "80"})
+    final = experiment.final()
+    sides = [*(result.metrics["rmse"] for result in final.results), final.differences["rmse"]]
+    rows = [" ".join(line.split()) for line in opened.stdout.splitlines()]
+    values = rows.index(" ".join(["RMSE", *(show_number(each.value) for each in sides)]))
+    assert rows[values + 1] == " ".join(f"({show_interval(each)})" for each in sides)
+    assert "xa0" not in ran.output + opened.output
 
 
 def test_run_ranks_and_only_unlock_unlocks(lastlook, client, file):
@@ -83,7 +100,7 @@ def test_a_failed_run_fails_the_command(lastlook, server, file):
         ("name = ", "not TOML"),
         (HEAD + NETWORK + NETWORK + "dropuot = 0.1", "runs 2, dropuot: There is no such setting"),
         (HEAD + "[[runs]]\nseeds = 2", "runs 1, model: Choose one of mlp, linear, boosting"),
-        (HEAD + "[[searches]]\ngrid = {dropout = [0.1, 2]}", "searches 1, dropout: Input should be less"),
+        (HEAD + "[[searches]]\ngrid = {dropout = [0.1, 2]}", "searches 1, dropout: Give 0.95 or less"),
         (HEAD + "[[searches]]\ngrid = {depth = [1]}", "no setting 'depth'"),
         (HEAD + '[final]\nconfirm = "From a file"', "final: There is no such setting"),
         (HEAD.replace("file =", "sample = 'noise'\nfile ="), "either a file or a sample"),

@@ -18,6 +18,12 @@ def follow(page, name):
     page.get_by_role("link", name=name, exact=True).first.click()
 
 
+def open_section(page, name):
+    link = page.get_by_label("Sections").get_by_role("link", name=name, exact=True)
+    link.click()
+    expect(link).to_have_attribute("aria-current", "true")
+
+
 def field(page, title):
     """By its label, which may go on with the bounds."""
     return page.get_by_label(re.compile(rf"^{re.escape(title)}( [\d.]+ to [\d.]+)?$")).locator("visible=true")
@@ -57,7 +63,7 @@ def unlock(page, name):
 
 
 def traces(page):
-    return page.evaluate(f"({_TRACES}).map(({{name, x, y}}) => ({{name, x, y}}))")
+    return page.evaluate(f"({_TRACES}).map(({{name, x, y, text}}) => ({{name, x, y, text}}))")
 
 
 def trace(page, name, beyond=0):

@@ -10,7 +10,16 @@ import pytest
 from playwright.sync_api import expect
 
 from testbed.server import ENDLESS, QUICK, Server, make_table, wait_for
-from tests.browser.steps import arrive, choose_file, create_experiment, fill, follow, press, trace
+from tests.browser.steps import (
+    arrive,
+    choose_file,
+    create_experiment,
+    fill,
+    follow,
+    open_section,
+    press,
+    trace,
+)
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 NGINX_CONFIGURATION = """
@@ -60,7 +69,7 @@ def test_a_page_says_what_is_missing_and_catches_up(page, tmp_path, expected_err
     banner = page.locator("#connection")
     with Server(tmp_path, workers=0) as first:
         run = first.api.launch(first.api.experiment(), **QUICK, patience=None, seeds=1)
-        page.goto(f"{first.url}/runs/{run['id']}")
+        page.goto(f"{first.url}/runs/{run['id']}?section=record")
         fill(page, Note="Not saved yet")
         expect(banner).to_contain_text("No worker is running")
     expect(banner).to_contain_text("Disconnected")
@@ -71,8 +80,9 @@ def test_a_page_says_what_is_missing_and_catches_up(page, tmp_path, expected_err
         expect(page.locator("#status")).to_have_text("finished")
         expect(banner).to_be_empty()
         [curve] = second.api.read(f"/runs/{run['id']}/curves")
-        assert trace(page, "Validation", beyond=14)["y"] == curve["val_loss"]
         expect(page.get_by_role("textbox", name="Note")).to_have_value("Not saved yet")
+        open_section(page, "Curves")
+        assert trace(page, "Validation", beyond=14)["y"] == curve["val_loss"]
 
 
 def test_eight_tabs_are_all_live(context, api):
@@ -97,21 +107,28 @@ def test_eight_tabs_are_all_live(context, api):
     assert trace(watcher, "Validation", beyond=last - 1)["x"][-1] == last
 
 
-def test_a_token_is_asked_for(page, guarded, expected_errors):
-    expected_errors.append("status of 401")
-    page.goto(f"{guarded.url}/ledger")
+def test_a_login_leads_on_to_the_page_asked_for_and_can_be_ended(page, guarded, expected_errors):
+    expected_errors.append("status of 40[14]")
+    page.goto(f"{guarded.url}/ledger?a=1&b=2")
     log_in(page, "barley")
     expect(page.get_by_role("alert")).to_contain_text("not this server’s token")
     log_in(page, "sesame")
-    expect(page.locator("#samples")).to_be_visible()
+    expect(page).to_have_url(f"{guarded.url}/ledger?a=1&b=2")
+    page.goto(f"{guarded.url}/login?next=//elsewhere.invalid/")
+    expect(page).to_have_url(f"{guarded.url}/elsewhere.invalid/")
+    page.goto(guarded.url)
+    press(page, "Log out")
+    page.goto(guarded.url)
+    expect(page.get_by_role("heading", level=1)).to_have_text("Log in")
 
 
-def test_everything_works_under_a_path_prefix(page, proxy):
+def test_everything_works_under_a_path_prefix(page, proxy, expected_errors):
+    expected_errors.append("status of 404")
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(f"{proxy}/guarded/experiments/1/launch")
     log_in(page, "sesame")
-    expect(page).to_have_url(f"{proxy}/guarded/")
+    expect(page).to_have_url(f"{proxy}/guarded/experiments/1/launch")
 
     page.goto(f"{proxy}/open/")
     choose_file(page, make_table())

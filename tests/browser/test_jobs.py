@@ -12,6 +12,7 @@ from tests.browser.steps import (
     field,
     fill,
     follow,
+    open_section,
     press,
     saved,
     trace,
@@ -48,7 +49,9 @@ def test_reporting_solubility_on_unseen_scaffolds(page, api, data):
     assert not any("ESOL" in name for name in experiment["features"])
 
     press(page, "Train a network")
+    open_section(page, "Errors")
     expect(page.locator("#predicted .point").first).to_be_attached()
+    open_section(page, "Curves")
     follow(page, "Choose for the final test")
     unlock(page, "Solubility")
     expect(page.locator("#headline")).to_contain_text("has test RMSE")
@@ -65,6 +68,7 @@ def test_predicting_for_new_bank_customers_with_a_chosen_threshold(page, data):
     press(page, "Train a network")
     arrive(page, "runs")
 
+    open_section(page, "Errors")
     found = page.locator("#threshold-chooser dd").first
     before = found.inner_text()
     page.get_by_label("Decision threshold").fill("0.2")
@@ -73,12 +77,15 @@ def test_predicting_for_new_bank_customers_with_a_chosen_threshold(page, data):
     press(page, "Use this threshold")
     expect(page.locator("#threshold-chooser")).to_contain_text("predicts with 0.2")
 
+    open_section(page, "Predict and export")
     saved(page, lambda: choose_file(page, data / "bank.csv"))
     expect(page.locator("#predict")).to_contain_text("Withheld: 905 rows")
 
+    open_section(page, "Curves")
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text("above 0.2")
     unlock(page, "bank")
+    open_section(page, "Predict and export")
     customers = pl.read_csv(data / "bank.csv", separator=";").head(200).drop("y")
     customers = customers.with_columns(pl.col("balance") + 1)
     predicted = pl.read_csv(io.BytesIO(saved(page, lambda: choose_file(page, customers))))

@@ -15,6 +15,7 @@ from tests.browser.steps import (
     create_experiment,
     fill,
     follow,
+    open_section,
     press,
     saved,
     trace,
@@ -83,6 +84,7 @@ def test_a_model_in_any_language_meets_a_test_file_and_a_later_cohort(page, expe
     choose_file(page, answer)
     expect(page.locator("#headline")).to_contain_text("“My formula”, trained outside Lastlook, has test RMSE")
 
+    open_section(page, "Later cohorts")
     pick(page, make_table(task="regression"))
     press(page, "Score this cohort")
     arrive(page, "cohorts")

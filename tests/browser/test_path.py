@@ -13,6 +13,7 @@ from tests.browser.steps import (
     field,
     fill,
     follow,
+    open_section,
     press,
     saved,
     trace,
@@ -39,7 +40,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     press(page, "Launch")
     expect(field(page, "Batch size")).to_be_focused()
     expect(field(page, "Batch size")).to_have_attribute("aria-invalid", "true")
-    expect(page.locator("#f-batch_size-error")).to_contain_text("greater than or equal to 1")
+    expect(page.locator("#f-batch_size-error")).to_contain_text("Give 1 or more")
     expect(field(page, "Patience")).to_have_value("off")
     fill(page, Batch_size=1)
     press(page, "Launch")
@@ -56,7 +57,9 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     trace(page, "Validation", beyond=trace(page, "Validation")["x"][-1])
     press(page, "Stop")
     expect(page.locator("#status")).to_have_text("stopped")
+    open_section(page, "Errors")
     expect(page.locator("#figure-confusion")).to_be_visible()
+    open_section(page, "Curves")
     curves = api.read(f"/runs/{run}/curves")
     assert trace(page, "Restored checkpoint")["x"] == [curve["best_epoch"] for curve in curves]
     assert trace(page, "Baseline")["y"][0] == pytest.approx(api.finished(run - 1)["score"], rel=1e-4)
@@ -70,9 +73,11 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     assert b"<svg" in saved(page, lambda: press(page, "Save Loss by epoch as SVG"))
     assert saved(page, lambda: press(page, "Save Loss by epoch as PNG")).startswith(b"\x89PNG")
 
+    open_section(page, "Settings and note")
     fill(page, Name="Keeper")
     press(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("Keeper")
+    open_section(page, "Curves")
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text(
         re.compile(r"Score “Keeper”, kept as .* averaged over 2 seeds")
@@ -90,6 +95,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     arrive(page, "searches")
     expect(page.locator("#runs")).to_contain_text("after the test")
     follow(page, "Runs")
+    open_section(page, "Data and split")
     expected_errors.append("status of 404")
     press(page, "Delete experiment")
     expect(page.locator("#samples")).to_be_visible()

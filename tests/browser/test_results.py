@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from testbed.server import QUICK
-from tests.browser.steps import arrive, charts_drawn, field, follow, press, unlock
+from tests.browser.steps import arrive, charts_drawn, field, follow, open_section, press, unlock
 
 
 def test_the_threshold_on_the_screen_is_the_plans_and_a_second_tab_is_led_to_the_result(
@@ -18,7 +18,9 @@ def test_the_threshold_on_the_screen_is_the_plans_and_a_second_tab_is_led_to_the
     late.goto(f"/experiments/{experiment['id']}/final?run_id={run['id']}")
 
     page.goto(f"/runs/{run['id']}")
+    open_section(page, "Errors")
     page.locator("#threshold").fill("0.2")
+    open_section(page, "Curves")
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text("above 0.2")
     expect(page.locator("#checks li")).to_have_count(5)
@@ -54,9 +56,11 @@ def test_mistakes_effects_any_comparison_and_leaving_a_predictor_out(page, api):
     experiment = api.experiment()
     first, second = api.train(experiment), api.train(experiment, **QUICK | {"dropout": 0.3})
     page.goto(f"/runs/{first['id']}")
+    open_section(page, "Features")
     press(page, "Measure importance")
     expect(page.locator("#effects")).to_contain_text("rises")
     charts_drawn(page)
+    open_section(page, "Errors")
     follow(page, "Worst rows, and error by column")
     expect(page.locator("#worst-rows tbody tr")).to_have_count(20)
     # The rows are there before the scripts that listen to the control.
@@ -70,6 +74,7 @@ def test_mistakes_effects_any_comparison_and_leaving_a_predictor_out(page, api):
     expect(page.locator("#compared tbody tr").last).to_contain_text(gap)
 
     page.goto(f"/experiments/{experiment['id']}")
+    open_section(page, "Data and split")
     expect(page.locator(".histograms figcaption").first).to_have_text("Target: y")
     press(page, "Leave out a")
     expect(page.locator("#context")).to_contain_text("without a")

@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from testbed.server import QUICK
-from tests.browser.steps import arrive, fill, follow, press, trace, traces
+from testbed.server import QUICK, wait_for
+from tests.browser.steps import arrive, fill, follow, open_section, press, trace, traces
 
 
 def test_four_settings_and_three_seeds_are_twelve_live_curves(page, api):
@@ -25,6 +25,11 @@ def test_four_settings_and_three_seeds_are_twelve_live_curves(page, api):
     expect(page.locator("#status")).to_have_text("stopped")
     assert len(trace(page, "Restored checkpoint")["x"]) == 12
 
+    press(page, "Resume all")
+    wait_for(lambda: api.read(f"/experiments/{experiment['id']}/runs", status="running")["total"] == 4)
+    press(page, "Stop all")
+    expect(page.locator("#status")).to_have_text("stopped")
+
     ranked = api.read(f"/experiments/{experiment['id']}/runs", search_id=search)["items"]
     expect(page.locator("#runs tr:not(.pinned) .run-link")).to_have_text([run["name"] for run in ranked])
     for name in ("dropout 0, learning rate 0.01", "dropout 0.2, learning rate 0.01"):
@@ -43,6 +48,7 @@ def test_the_ranking_follows_new_runs_and_leaves_what_is_being_typed(page, api):
     api.train(experiment)
     page.goto(f"/experiments/{experiment['id']}?limit=2")
     page.get_by_label("Select Network 1").check()
+    open_section(page, "Searches and budgets")
     page.get_by_text("Raise a budget").click()
     fill(page, New_budget=500, Reason="Half a th")
 
@@ -53,13 +59,16 @@ def test_the_ranking_follows_new_runs_and_leaves_what_is_being_typed(page, api):
     page.keyboard.press("Enter")
     expect(page.locator("#budgets")).to_contain_text(re.compile("Raised to 500 on .*: Half a thought"))
 
+    open_section(page, "Ranking")
     follow(page, "Launched")
     expect(page.locator("#runs .run-link")).to_have_text(["Baseline", "Network 1"])
     expect(page.get_by_label("Select Network 1")).to_be_checked()
     follow(page, "Next")
     expect(page.locator("#runs .run-link")).to_have_text(["Baseline", "Linear: C 0.1", "Linear: C 10"])
 
+    open_section(page, "Searches and budgets")
     follow(page, search["name"])
+    open_section(page, "Nested estimate")
     press(page, "Estimate by nested cross-validation")
     expect(page.locator("#nested-message")).to_contain_text("On rows that it never saw")
 

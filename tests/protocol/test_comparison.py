@@ -73,3 +73,17 @@ def test_the_simpler_model_is_advised_only_where_it_costs_next_to_nothing(
 def test_a_slight_lead_that_seeds_explain_is_small_too(simple, seed_error, choice):
     pair = Contender("A", 1.0, 3, seed_error), Contender("B", simple, 1)
     assert advise("rmse", pair, "tie", None).choice == choice
+
+
+@pytest.mark.parametrize(
+    ("second", "reason"),
+    [
+        (Contender("B", 1.0, 3), "Either will do: they score the same."),
+        (Contender("B", 1.2, 3), "Prefer “A” for its score: a tie is no evidence for the other."),
+        (Contender("B", 1.2, 1), "Prefer “A” for its score: a tie is no evidence for the other."),
+        (Contender("B", 1.002, 1), "Prefer the simpler “B”: the lead is too small to matter."),
+        (Contender("B", 0.9, 1), "Prefer “B”: it is simpler, and scores no worse."),
+    ],
+)
+def test_the_reason_given_in_a_tie_is_true(second, reason):
+    assert advise("rmse", (Contender("A", 1.0, 3), second), "tie", 2.0).reason == reason

@@ -58,5 +58,8 @@ export class CurveChart extends Chart {
   }
 }
 
-export const lossAxis = ({ log }) => ({ type: log ? "log" : "linear", minorloglabels: "complete", nticks: 7 });
-export const epochAxis = (last) => ({ hoverformat: ",d", ...(last < 8 && { dtick: 1 }) });
+/** Not as a `range`, each change of which would undo the reader's zoom. */
+const opensOn = (span) => span && { autorangeoptions: { minallowed: span[0], maxallowed: span[1] } };
+
+export const lossAxis = ({ log }, span) => ({ type: log ? "log" : "linear", minorloglabels: "complete", nticks: 7, ...opensOn(span) });
+export const epochAxis = (last) => ({ hoverformat: ",d", ...opensOn([0, 1.02 * last]), ...(last < 8 && { dtick: 1 }) });

@@ -5,7 +5,7 @@ import { live } from "../live.js";
 import { morph } from "../morph.js";
 import { checkpoints } from "./checkpoints.js";
 import { CurveChart, epochAxis, lossAxis } from "./curve-chart.js";
-import { lastEpoch, summarise } from "./series.js";
+import { ascending, lastEpoch, summarise } from "./series.js";
 import { baselineTrace, layout, plain, runLine } from "./theme.js";
 
 const NO_EPOCHS = "";
@@ -15,7 +15,6 @@ const STACKED_HEIGHT = 230;
 const LEVELS_SIZE = 0.35;
 
 const panelOf = (run) => (run.iterative ? run.model : NO_EPOCHS);
-const ascending = (values) => values.filter(Number.isFinite).sort((a, b) => a - b);
 const keptLoss = (fit) => (fit.run.iterative ? fit.kept_loss : fit.val_loss[0]);
 
 /** A seed's folds as one fit. Folds differ far more than runs do, and would hide them. */
@@ -108,13 +107,12 @@ class OverlayChart extends CurveChart {
     const opacity = (run) => (this.#picked === null || this.#picked === run.id ? 1 : 0.12);
     // The reader's own zoom lasts until the view is another.
     const uirevision = [options.log, isWhole, isStacked, ...this.#panels].join();
-    const { xaxis, yaxis, ...whole } = layout("", this.getAttribute("loss"), { uirevision, yaxis: lossAxis(options) });
-    if (losses) yaxis.range = options.log ? losses.map(Math.log10) : losses;
+    const { xaxis, yaxis, ...whole } = layout("", this.getAttribute("loss"), { uirevision, yaxis: lossAxis(options, losses) });
 
     const data = this.#panels.flatMap((panel, place) => {
       const [own, x, y] = [byPanel.get(panel), this.#axisOf(panel, "x"), isStacked ? this.#axisOf(panel, "y") : "y"];
       const last = Math.max(2, ...own.map(lastEpoch));
-      const epochs = { ...epochAxis(last), range: [0, 1.02 * (isWhole ? last : tellingEpochs(own))] };
+      const epochs = epochAxis(isWhole ? last : tellingEpochs(own));
       whole[this.#axisOf(panel, "xaxis")] = {
         ...xaxis, anchor: y, domain: isStacked ? [0, 1] : places[place], title: { ...xaxis.title, text: titles[panel] ?? "Without epochs" },
         ...(panel === NO_EPOCHS ? { range: [1, 2], fixedrange: true, tickvals: [1.5], ticktext: [" "], ticks: "" } : epochs),

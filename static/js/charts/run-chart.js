@@ -5,7 +5,7 @@ import { live } from "../live.js";
 import { cameByForm } from "../page.js";
 import { checkpoints } from "./checkpoints.js";
 import { CurveChart, epochAxis, lossAxis } from "./curve-chart.js";
-import { lastEpoch, summarise, upTo } from "./series.js";
+import { ascending, lastEpoch, summarise, upTo } from "./series.js";
 import { baselineTrace, colour, layout, runLine } from "./theme.js";
 
 const REPLAY_MS = 5000;
@@ -38,10 +38,15 @@ const asAt = (fit, epoch) => ({
   best_epoch: epoch >= fit.best_epoch && fit.best_epoch,
 });
 
-/** Two unseen points, which hold the axes still while a replay fills them. */
-function corners(traces, last) {
-  const losses = traces.flatMap(({ y }) => y).filter(Number.isFinite).sort((a, b) => a - b);
-  return { x: [1, last], y: [losses[0], losses.at(-1)], mode: "markers", opacity: 0, showlegend: false, hoverinfo: "skip" };
+/** The losses to show. Unless `whole`, without the steep first epochs, beside which the curves' parting looks flat. */
+function tellingLosses(fits, baseline, { whole, batch }) {
+  const series = ["train_loss", "val_loss", ...(batch ? ["batch_loss"] : [])];
+  const all = ascending([baseline, ...fits.flatMap((fit) => series.flatMap((name) => fit[name]))]);
+  const settled = (fit) => fit.val_loss.filter((_, place) => fit.epoch[place] >= Math.min(fit.best_epoch, lastEpoch(fit) / 10));
+  const later = ascending([baseline, ...fits.flatMap(settled)]).at(-1);
+  const [low, high] = [all[0], whole ? all.at(-1) : Math.min(all.at(-1), later + (later - all[0]))];
+  const margin = 0.05 * (high - low || high);
+  return [Math.max(low - margin, 0.7 * low), high + margin];
 }
 
 class RunChart extends CurveChart {
@@ -81,14 +86,13 @@ class RunChart extends CurveChart {
 
   compose(all, baseline, options) {
     const [run] = this.runs();
-    const whole = all.filter((fit) => !options.seed || [`${fit.seed}`, `${fit.seed} ${fit.fold}`].includes(options.seed));
-    const last = Math.max(2, ...whole.map(lastEpoch));
+    const chosen = all.filter((fit) => !options.seed || [`${fit.seed}`, `${fit.seed} ${fit.fold}`].includes(options.seed));
+    const last = Math.max(2, ...chosen.map(lastEpoch));
     const epoch = this.#replayed(run, last);
-    const fits = epoch ? whole.map((fit) => asAt(fit, epoch)) : whole;
+    const fits = epoch ? chosen.map((fit) => asAt(fit, epoch)) : chosen;
     const data = [...lines(run, fits, options), ...checkpoints(fits)];
     if (baseline !== undefined) data.push(baselineTrace([1, last], [baseline, baseline]));
-    if (epoch) data.push(corners(lines(run, whole, options), last));
-    const yaxis = { ...lossAxis(options), uirevision: options.log ?? "plain" };
+    const yaxis = { ...lossAxis(options, tellingLosses(chosen, baseline, options)), uirevision: [options.log, options.whole].join() };
     return { data, layout: layout(this.getAttribute("step"), this.getAttribute("loss"), { showlegend: true, xaxis: epochAxis(last), yaxis }) };
   }
 }

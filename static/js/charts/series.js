@@ -6,6 +6,7 @@ const LISTS = ["epoch", "train_loss", "val_loss", "batch_loss"];
 const build = (make) => Object.fromEntries(LISTS.map((name) => [name, make(name)]));
 const placeAfter = (curve, epoch) => curve.epoch.findLastIndex((each) => each <= epoch) + 1;
 
+export const ascending = (values) => values.filter(Number.isFinite).sort((a, b) => a - b);
 export const lastEpoch = (curve) => curve.epoch.at(-1) ?? 0;
 export const lossAt = (curve, epoch) => curve.val_loss[curve.epoch.indexOf(epoch)];
 
