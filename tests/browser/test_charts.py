@@ -51,6 +51,12 @@ def test_families_get_panels_that_open_on_their_checkpoints_and_name_every_line(
         assert f"fold 2: epoch {run['fits'][1]['best_epoch']}," in marker["text"][0]
     assert high < trace(page, boosting["name"], beyond=-1)["y"][0]
 
+    page.get_by_label("Log scale").check()
+    page.wait_for_function(f"() => {PLOT}.layout.yaxis.type === 'log'")
+    bottom, top = (10**end for end in axis_range(page, "yaxis"))
+    assert bottom < markers[0]["y"][0] < high < top < 5
+    page.get_by_label("Log scale").uncheck()
+
     press(page, boosting["name"])
     expect(page.locator(".key [aria-pressed=true]")).to_have_text(boosting["name"])
     page.wait_for_function(f"() => {PLOT}.data[0].opacity < 0.5")

@@ -135,9 +135,10 @@ def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api
     page.goto("/")
     choose_file(page, "\n".join(["when,level,y", *rows]).encode())
     page.locator(".outcome button").first.click()
+    press(page, "Keep as numbers")
     first = arrive(page, "datasets")
 
-    page.get_by_text("Correct header, separator or missing markers").click()
+    page.get_by_text("Correct missing markers, header or separator").click()
     fill(page, Missing_markers="-200")
     page.get_by_label("Kind of y").select_option("category")
     press(page, "Read again with corrections")

@@ -20,7 +20,7 @@ def test_the_threshold_on_the_screen_is_the_plans_and_a_second_tab_is_led_to_the
     page.goto(f"/runs/{run['id']}")
     open_section(page, "Errors")
     page.locator("#threshold").fill("0.2")
-    open_section(page, "Curves")
+    open_section(page, "Overview")
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text("above 0.2")
     expect(page.locator("#checks li")).to_have_count(5)

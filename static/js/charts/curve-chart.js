@@ -61,5 +61,6 @@ export class CurveChart extends Chart {
 /** Not as a `range`, each change of which would undo the reader's zoom. */
 const opensOn = (span) => span && { autorangeoptions: { minallowed: span[0], maxallowed: span[1] } };
 
-export const lossAxis = ({ log }, span) => ({ type: log ? "log" : "linear", minorloglabels: "complete", nticks: 7, ...opensOn(span) });
+// A logarithmic axis has room for the whole curves.
+export const lossAxis = ({ log }, span) => ({ minorloglabels: "complete", nticks: 7, ...(log ? { type: "log" } : { type: "linear", ...opensOn(span) }) });
 export const epochAxis = (last) => ({ hoverformat: ",d", ...opensOn([0, 1.02 * last]), ...(last < 8 && { dtick: 1 }) });

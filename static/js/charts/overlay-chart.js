@@ -102,7 +102,7 @@ class OverlayChart extends CurveChart {
     const sizes = this.#panels.map((panel) => (panel === NO_EPOCHS ? (isStacked ? 2 : 1) * LEVELS_SIZE : 1));
     const places = domains(sizes, isStacked ? 0.27 / sizes.length : 0.03);
 
-    const isWhole = options.whole || options.training;
+    const isWhole = options.whole || options.training || options.log;
     const losses = isWhole ? null : tellingLosses(fits, baseline);
     const opacity = (run) => (this.#picked === null || this.#picked === run.id ? 1 : 0.12);
     // The reader's own zoom lasts until the view is another.

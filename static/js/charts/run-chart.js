@@ -42,7 +42,8 @@ const asAt = (fit, epoch) => ({
 function tellingLosses(fits, baseline, { whole, batch }) {
   const series = ["train_loss", "val_loss", ...(batch ? ["batch_loss"] : [])];
   const all = ascending([baseline, ...fits.flatMap((fit) => series.flatMap((name) => fit[name]))]);
-  const settled = (fit) => fit.val_loss.filter((_, place) => fit.epoch[place] >= Math.min(fit.best_epoch, lastEpoch(fit) / 10));
+  const start = Math.min(Math.max(...fits.map(lastEpoch)) / 10, ...fits.map((fit) => fit.best_epoch));
+  const settled = (fit) => fit.val_loss.filter((_, place) => fit.epoch[place] >= start);
   const later = ascending([baseline, ...fits.flatMap(settled)]).at(-1);
   const [low, high] = [all[0], whole ? all.at(-1) : Math.min(all.at(-1), later + (later - all[0]))];
   const margin = 0.05 * (high - low || high);

@@ -31,10 +31,15 @@ on("click", "a[data-carries]", (link) => {
   link.href = address;
 });
 
+// data-in-place may name the one parameter that the link changes. The others are then kept as they are now.
 on("click", "a[data-in-place]", (link, event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  show(link.href);
+  const [name, address] = [link.dataset.inPlace, currentView()];
+  if (!name) return show(link.href);
+  address.searchParams.delete(name);
+  for (const value of new URL(link.href).searchParams.getAll(name)) address.searchParams.append(name, value);
+  show(address);
 });
 
 // Consent was given to one warning, and does not outlast a change to what was warned about.
