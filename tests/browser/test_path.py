@@ -1,6 +1,7 @@
 """From a table to live curves to one final result."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -143,7 +144,7 @@ def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api
     page.get_by_label("Kind of y").select_option("category")
     press(page, "Read again with corrections")
     expect(page.locator(f"#dataset-{first}")).to_have_count(0)
-    columns = api.read(f"/datasets/{arrive(page, 'datasets')}")["columns"]
+    columns = api.read(urlsplit(page.url).path)["columns"]
     assert [(each["kind"], each["missing"]) for each in columns] == [
         ("date", 0),
         ("number", 4),
