@@ -128,7 +128,7 @@ def test_a_stale_page_cannot_confirm_a_plan_that_it_did_not_show(page, api, expe
     assert (plan["threshold"], plan["chosen"]["refit_epochs"]) == (0.3, 7)
 
 
-def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api, expected_errors):
+def test_an_ambiguous_file_is_asked_about_and_a_correction_makes_a_new_dataset(page, api, expected_errors):
     expected_errors.append("status of 422")
     rows = [
         f"{day % 12 + 1:02}/{day // 12 + 1:02}/2024,{-200 if day < 4 else day / 7},{day}" for day in range(90)
@@ -150,7 +150,7 @@ def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api
         ("number", 4),
         ("category", 0),
     ]
-    assert api.get(f"/datasets/{first}").status_code == 404
+    assert [each["missing"] for each in api.read(f"/datasets/{first}")["columns"]] == [0, 0, 0]
 
 
 def test_earlier_test_rows_are_kept_unless_their_reuse_is_accepted(page, api, expected_errors):

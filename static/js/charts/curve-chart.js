@@ -62,5 +62,5 @@ export class CurveChart extends Chart {
 const opensOn = (span) => span && { autorangeoptions: { minallowed: span[0], maxallowed: span[1] } };
 
 // A logarithmic axis has room for the whole curves.
-export const lossAxis = ({ log }, span) => ({ minorloglabels: "complete", nticks: 7, ...(log ? { type: "log" } : { type: "linear", ...opensOn(span) }) });
+export const lossAxis = ({ log }, span) => ({ minorloglabels: "complete", nticks: 7, ...(log ? { type: "log" } : { type: "-", ...opensOn(span) }) });
 export const epochAxis = (last) => ({ hoverformat: ",d", ...opensOn([0, 1.02 * last]), ...(last < 8 && { dtick: 1 }) });
