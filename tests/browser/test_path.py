@@ -1,6 +1,7 @@
 """From a table to live curves to one final result."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +14,7 @@ from tests.browser.steps import (
     field,
     fill,
     follow,
+    open_section,
     press,
     saved,
     trace,
@@ -39,7 +41,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     press(page, "Launch")
     expect(field(page, "Batch size")).to_be_focused()
     expect(field(page, "Batch size")).to_have_attribute("aria-invalid", "true")
-    expect(page.locator("#f-batch_size-error")).to_contain_text("greater than or equal to 1")
+    expect(page.locator("#f-batch_size-error")).to_contain_text("Give 1 or more")
     expect(field(page, "Patience")).to_have_value("off")
     fill(page, Batch_size=1)
     press(page, "Launch")
@@ -56,7 +58,9 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     trace(page, "Validation", beyond=trace(page, "Validation")["x"][-1])
     press(page, "Stop")
     expect(page.locator("#status")).to_have_text("stopped")
+    open_section(page, "Errors")
     expect(page.locator("#figure-confusion")).to_be_visible()
+    open_section(page, "Curves")
     curves = api.read(f"/runs/{run}/curves")
     assert trace(page, "Restored checkpoint")["x"] == [curve["best_epoch"] for curve in curves]
     assert trace(page, "Baseline")["y"][0] == pytest.approx(api.finished(run - 1)["score"], rel=1e-4)
@@ -70,9 +74,11 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     assert b"<svg" in saved(page, lambda: press(page, "Save Loss by epoch as SVG"))
     assert saved(page, lambda: press(page, "Save Loss by epoch as PNG")).startswith(b"\x89PNG")
 
+    open_section(page, "Settings and note")
     fill(page, Name="Keeper")
     press(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("Keeper")
+    open_section(page, "Curves")
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text(
         re.compile(r"Score “Keeper”, kept as .* averaged over 2 seeds")
@@ -90,6 +96,7 @@ def test_from_an_upload_to_the_final_result(page, api, expected_errors):
     arrive(page, "searches")
     expect(page.locator("#runs")).to_contain_text("after the test")
     follow(page, "Runs")
+    open_section(page, "Data and split")
     expected_errors.append("status of 404")
     press(page, "Delete experiment")
     expect(page.locator("#samples")).to_be_visible()
@@ -121,7 +128,7 @@ def test_a_stale_page_cannot_confirm_a_plan_that_it_did_not_show(page, api, expe
     assert (plan["threshold"], plan["chosen"]["refit_epochs"]) == (0.3, 7)
 
 
-def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api, expected_errors):
+def test_an_ambiguous_file_is_asked_about_and_a_correction_makes_a_new_dataset(page, api, expected_errors):
     expected_errors.append("status of 422")
     rows = [
         f"{day % 12 + 1:02}/{day // 12 + 1:02}/2024,{-200 if day < 4 else day / 7},{day}" for day in range(90)
@@ -129,20 +136,21 @@ def test_an_ambiguous_file_is_asked_about_and_a_correction_replaces_it(page, api
     page.goto("/")
     choose_file(page, "\n".join(["when,level,y", *rows]).encode())
     page.locator(".outcome button").first.click()
+    press(page, "Keep as numbers")
     first = arrive(page, "datasets")
 
-    page.get_by_text("Correct header, separator or missing markers").click()
+    page.get_by_text("Correct missing markers, header or separator").click()
     fill(page, Missing_markers="-200")
     page.get_by_label("Kind of y").select_option("category")
     press(page, "Read again with corrections")
     expect(page.locator(f"#dataset-{first}")).to_have_count(0)
-    columns = api.read(f"/datasets/{arrive(page, 'datasets')}")["columns"]
+    columns = api.read(urlsplit(page.url).path)["columns"]
     assert [(each["kind"], each["missing"]) for each in columns] == [
         ("date", 0),
         ("number", 4),
         ("category", 0),
     ]
-    assert api.get(f"/datasets/{first}").status_code == 404
+    assert [each["missing"] for each in api.read(f"/datasets/{first}")["columns"]] == [0, 0, 0]
 
 
 def test_earlier_test_rows_are_kept_unless_their_reuse_is_accepted(page, api, expected_errors):

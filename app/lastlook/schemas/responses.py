@@ -270,13 +270,14 @@ class BudgetView(View):
 
 
 class SearchPreview(View):
-    """`refusal` says why the search cannot be launched as it stands."""
+    """`refusal` says why the search cannot be launched as it stands, and `needed` which budgets would do."""
 
     runs: int
     fits: int
     fits_by_model: dict[FamilyName, int]
     names: list[str]
     refusal: str | None
+    needed: dict[FamilyName, int]
 
 
 class OuterFold(View):
@@ -355,7 +356,8 @@ class Attempt(View):
 
 
 class Standing(View):
-    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise.
+    """`leader` is the best run but for the baseline. `caution` says when its lead is within the noise,
+    or that there is none because of archiving.
 
     `suggested` is the one advice, which pages, client and commands follow: `versus.suggested_id`.
     """
@@ -386,8 +388,11 @@ class Importance(View):
 
 
 class Problem(View):
+    """Where a launch is over budget, `needed` holds the budgets that would allow it."""
+
     field: str
     message: str
+    needed: dict[FamilyName, int] = {}
 
 
 class ErrorView(View):
