@@ -50,8 +50,9 @@ def ask(
 
 
 def _write(table: pl.DataFrame, path: Path) -> None:
-    # Polars' own errors for a full disk carry no error number.
-    path.write_bytes(table.write_ipc(None).getbuffer())
+    # Through Python's file object, so that a full disk is an OSError like any other.
+    with path.open("wb") as file:
+        table.write_ipc(file)
 
 
 def _wait(workspace: Workspace, job_id: int, share: Path) -> None:

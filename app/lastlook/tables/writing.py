@@ -35,5 +35,9 @@ def _defused(column: pl.Series) -> pl.Series:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)
+    if (
+        text.cast(pl.Float64, strict=False).is_finite().sum() == text.count()
+    ):  # Far quicker than the patterns.
+        return text
     runs = text.str.contains(_FORMULA_START) & ~text.str.contains(_PLAIN_NUMBER)
     return text.zip_with(~runs, "'" + text) if runs.any() else text

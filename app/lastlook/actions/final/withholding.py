@@ -17,8 +17,11 @@ from lastlook.store.rows import columns_of_test, load_split
 from lastlook.store.table_file import read_rows
 from lastlook.store.workspace import Workspace
 from lastlook.tables.identity.equal_rows import locked_rows
+from lastlook.tables.identity.hashing import row_hashes
 from lastlook.tables.identity.sketch import Sketches
 from lastlook.tables.read.reader import Table
+
+FEW_COLUMNS = 8
 
 
 def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: bool) -> pl.Series:
@@ -65,4 +68,8 @@ def _equal_to_test_rows(
     split, uploaded = load_split(files, experiment), set(upload.columns)
     shared = [name for name in columns_of_test(files, experiment) if name in uploaded]
     locked = read_rows(files, experiment, split.test, shared)
+    # A few columns clear a table of strangers.
+    some = features[:: len(features) // FEW_COLUMNS + 1]
+    if not pl.Series(row_hashes(upload, some)).is_in(pl.Series(row_hashes(locked, some)).implode()).any():
+        return np.zeros(upload.height, bool)
     return locked_rows(upload, locked, read_rows(files, experiment, split.development, shared), features)

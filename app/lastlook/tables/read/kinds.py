@@ -27,6 +27,7 @@ from lastlook.tables.read.numbers import (
     holds_codes,
     like_quantity,
     parse_numbers,
+    plain_decimals,
     whole_numbers,
 )
 from lastlook.tables.read.parsed import Parsed
@@ -75,12 +76,16 @@ class Typed:
         self.is_declared &= cells.dtype == pl.String
         typed, text = _parts(cells)
         if typed is None and text is not None and self.kind in (None, "number") and not self.is_declared:
+            if parsed := plain_decimals(text):
+                self.parsed = parsed
+                return
             typed = whole_numbers(text)
             text = text if typed is None else None
         if self.kind is None and text is None and typed is not None and self._holds_named_codes(typed):
             self.kind = "category"
         if text is None and typed is not None and self.kind in (None, _KIND_OF[typed.dtype]):
-            return self.finish(typed)
+            self.finish(typed)
+            return
         text = self._unmarked(self._tidied(spelled(cells)), self.markers + (self.own_markers or []))
         if self.kind == "number":
             self.parsed = self._parse("number", text.replace(_TRUTHS), typed)

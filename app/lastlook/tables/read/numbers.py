@@ -1,6 +1,7 @@
 """Text as numbers: with thousands marks, a currency or a unit, or as durations and times of day."""
 
 import re
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -34,6 +35,20 @@ def whole_numbers(text: pl.Series) -> pl.Series | None:
     if values.null_count() > text.null_count() or not values.count():
         return None
     return values.cast(pl.Float64) if text.str.len_bytes().max() == 1 or not holds_codes(text) else None
+
+
+def are_decimals(cells: Sequence[str]) -> bool:
+    """Whether these are plain numbers, one of which proves that a point is the decimal mark."""
+    is_proved = any("." in cell and not re.match(ONE_GROUP, cell) for cell in cells)
+    return is_proved and all(re.fullmatch(r"(-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?", cell) for cell in cells)
+
+
+def plain_decimals(text: pl.Series) -> Parsed | None:
+    """The next commonest, which need no tidying."""
+    if not are_decimals(text.head(20).drop_nulls().to_list()):
+        return None
+    values = text.cast(pl.Float64, strict=False)
+    return Parsed("number", text, {".": values}) if values.null_count() == text.null_count() else None
 
 
 def holds_codes(text: pl.Series) -> bool:

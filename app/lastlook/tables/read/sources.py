@@ -1,6 +1,5 @@
 """A file of any format as named columns of cells, without its titles, notes and totals."""
 
-import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +18,7 @@ from lastlook.tables.read.formats import ARCHIVES, format_of
 from lastlook.tables.read.frames import columns_of, plain
 from lastlook.tables.read.grid import HEAD_ROWS, Grid, Record, of_sheet
 from lastlook.tables.read.layout import Layout, find_layout, folded, misfit, repair_names
-from lastlook.tables.read.numbers import ONE_GROUP
+from lastlook.tables.read.numbers import are_decimals
 from lastlook.tables.read.options import NO_HEADER, Format, Reading, ReadOptions
 from lastlook.tables.read.unpacking import unpack
 
@@ -109,15 +108,9 @@ def _text(path: Path, options: ReadOptions, trained: Reading | None) -> Source:
         if trained
         else [i for i in layout.valued if (options.kinds or {}).get(names[i], "number") == "number"]
     )
-    decimals = [i for i in candidates if _are_decimals([row.cells[i] for row in rows if i < len(row.cells)])]
+    decimals = [i for i in candidates if are_decimals([row.cells[i] for row in rows if i < len(row.cells)])]
     source = _body("csv", text.grid(layout, decimals, every_row=bool(trained)), layout, options, trained)
     return replace(source, found=source.found | {"separator": text.separator})
-
-
-def _are_decimals(cells: list[str]) -> bool:
-    """Whether these are plain numbers, one of which proves that a point is the decimal mark."""
-    is_proved = any("." in cell and not re.match(ONE_GROUP, cell) for cell in cells)
-    return is_proved and all(re.fullmatch(r"(-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?", cell) for cell in cells)
 
 
 def _sheet(
