@@ -1,6 +1,7 @@
 """A Dask cluster on loopback against local workers, and what a slice costs the runner and SQLite."""
 
 import argparse
+import pickle
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,14 +11,17 @@ from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 import torch
 from sqlalchemy.orm import Session
 from threadpoolctl import threadpool_limits
 
 from lastlook.client import Client, Experiment
+from lastlook.families.boosting import BoostingSettings
 from lastlook.store.workspace import Workspace
-from lastlook_worker import cluster
+from lastlook_worker import cluster, remote
+from lastlook_worker.engine import FitTask, Rows
 from testbed.dask_cluster import DaskCluster
 from testbed.server import Server, make_table, wait_for
 
@@ -93,6 +97,21 @@ def on_a_cluster(folder: Path, epochs: int) -> tuple[Timing, float, float]:
     return timing, cpu / slices, held / slices
 
 
+def boosting_slice_bytes() -> int:
+    """The most that one of twenty slices sends and gets back, on 100,000 rows with 10 classes."""
+    random = np.random.default_rng(0)
+    x = random.standard_normal((120_000, 20), np.float32)
+    y = (x[:, :10] + random.normal(size=(len(x), 10))).argmax(axis=1)
+    rows = Rows(x[:100_000], y[:100_000], x[100_000:], y[100_000:], classes=10)
+    key, sizes = None, []
+    for _ in range(20):
+        asked = pickle.dumps([(FitTask(BoostingSettings(patience=None), 0, None, state=key), 0)])
+        answer = remote.advance(asked, cluster.SLICE_SECONDS, "cpu", rows)
+        [(key, _)] = pickle.loads(answer)
+        sizes.append(len(asked) + len(answer))
+    return max(sizes)
+
+
 def main(seconds: float = 60) -> None:
     # As in a worker's own process. With more threads, scoring here would round differently.
     torch.set_num_threads(1)
@@ -102,17 +121,20 @@ def main(seconds: float = 60) -> None:
             experiment = warmed_up(server)
             epochs = max(1, round(TRIAL_EPOCHS * seconds / search(experiment, TRIAL_EPOCHS).seconds))
             local = search(experiment, epochs)
-        remote, cpu, held = on_a_cluster(Path(folder), epochs)
+        far, cpu, held = on_a_cluster(Path(folder), epochs)
 
     print(f"{len(local.scores) * SEEDS} fits of {epochs:,} epochs on {ROWS:,} rows, with {WORKERS} workers.")
-    print(f"The scores are {'equal' if local.scores == remote.scores else 'NOT equal'}.\n")
+    print(f"The scores are {'equal' if local.scores == far.scores else 'NOT equal'}.\n")
     print("| The search | Local workers | Cluster | Overhead |\n|---|---|---|---|")
-    for name, here, there in zip(("By the clock", "CPU, all processes"), local, remote, strict=False):
+    for name, here, there in zip(("By the clock", "CPU, all processes"), local, far, strict=False):
         print(f"| {name} | {here:.1f} s | {there:.1f} s | {there / here - 1:+.1%} |")
     print(f"\n| One slice of {cluster.SLICE_SECONDS} s takes | Time | Workers that would use it all |")
     print("|---|---|---|")
     for name, cost in (("The runner process's CPU", cpu), ("SQLite's write lock", held)):
         print(f"| {name} | {cost * 1000:.1f} ms | {1 + cluster.SLICE_SECONDS / cost:.0f} |")
+    print(
+        f"\nA slice of boosting on 100,000 rows with 10 classes moves {boosting_slice_bytes() / 1e3:.0f} kB."
+    )
 
 
 if __name__ == "__main__":

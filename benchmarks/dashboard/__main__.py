@@ -12,8 +12,8 @@ peers get theirs through their Python clients, in SQLite. Times are wall-clock m
   ranking, and is sent SQL for names and scores alone.
 - Page: from navigation to the first frame with the table's rows, with scripts and styles cached.
 - Start: from the command to the answer for `/`, with the runs already stored.
-- Memory: resident, in MB of 2**20 bytes, as Linux reports it. A library that several processes have mapped
-  counts once; the plain sum is given too. All of a peer's processes count as its server.
+- Memory: in MB of 2**20 bytes, as Linux reports it: resident for Lastlook's server, and proportional set size
+  for several processes. All of a peer's processes count as its server.
 - First load: bytes on the wire for a page without charts, with an empty cache.
 - Half the watchers hold a run page's stream. The others hold a search page's, and load that page again
   whenever a browser would. Meanwhile one more client asks for pages in turn, 20 ms apart.
@@ -48,13 +48,11 @@ ROWS = {
     "ranking": ("{runs:,} runs, first page sorted by score, API", "ms", 1e-3, "25 ms"),
     "page": ("The same as a page", "s", 1, "0.5 s"),
     "curve": ("A {epochs:,}-epoch curve, whole", "ms", 1e-3, "20 ms"),
-    "start": ("Start to first page", "s", 1, "1.2 s"),
+    "start": ("Start to first page", "s", 1, "0.7 s"),
     "idle server": ("Idle memory after the start, server", "MB", MB, "120 MB"),
     "idle": ("The same, with Lastlook's two workers", "MB", MB, "800 MB"),
-    "idle summed": ("The same, counting shared libraries in every process", "MB", MB, ""),
-    "used server": ("Idle memory after the jobs above, server", "MB", MB, "120 MB"),
+    "used server": ("Idle memory after the jobs above, server", "MB", MB, "150 MB"),
     "used": ("The same, with Lastlook's two workers", "MB", MB, "800 MB"),
-    "used summed": ("The same, counting shared libraries in every process", "MB", MB, ""),
     "load": ("First load, without charts", "kB", 1e3, "100 kB"),
 }
 
@@ -68,7 +66,7 @@ def answer_seconds(request: Callable[[], httpx.Response]) -> float:
 def memory(contender: Contender, when: str) -> Figures:
     whole = contender.memory()
     server = contender.server.memory_info().rss if isinstance(contender, Lastlook) else whole
-    return {when: whole, f"{when} server": server, f"{when} summed": contender.summed_memory()}
+    return {when: whole, f"{when} server": server}
 
 
 def ranking_page(contender: Contender, browser: Browser) -> float | str:

@@ -3,7 +3,6 @@
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -81,16 +80,10 @@ class Contender(ABC):
         time.sleep(5)
 
     def memory(self) -> int:
-        """Resident bytes of all the server's processes. A library that several have mapped counts once."""
-        private, libraries = 0, Counter[str]()
-        for process in [self.server, *self.server.children(recursive=True)]:
-            maps = process.memory_maps()
-            private += sum(each.anonymous for each in maps)
-            libraries |= Counter({each.path: each.rss - each.anonymous for each in maps})
-        return private + libraries.total()
-
-    def summed_memory(self) -> int:
-        return sum(each.memory_info().rss for each in [self.server, *self.server.children(recursive=True)])
+        """Proportional set size of all the server's processes, in which a shared page counts once."""
+        return sum(
+            each.memory_full_info().pss for each in [self.server, *self.server.children(recursive=True)]
+        )
 
     @contextmanager
     def serving(self) -> Iterator[float]:
