@@ -117,9 +117,9 @@ class Mlflow(Peer):
         """Its job runners go on starting long after the first page."""
 
         def is_idle() -> bool:
-            before = self.summed_memory()
+            before = self.memory()
             super(Mlflow, self).settle()
-            return self.summed_memory() < 1.01 * before
+            return self.memory() < 1.01 * before
 
         wait_for(is_idle)
         self.long_run = self._search("2").json()["runs"][0]["info"]["run_id"]
