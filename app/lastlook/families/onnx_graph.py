@@ -11,10 +11,8 @@ from lastlook.protocol.preprocessing import Column
 from lastlook.protocol.task import Array, Weights
 
 ML = "ai.onnx.ml"
-OPSETS, IR_VERSION = (
-    {"": 19, ML: 3},
-    9,
-)  # The first that can compare strings, and have trees in double precision.
+# The first that can compare strings, and have trees in double precision.
+OPSETS, IR_VERSION = {"": 19, ML: 3}, 9
 INPUT_FORMS = {
     "number": "A number, or NaN if missing.",
     "date": "Seconds since 1970-01-01 00:00 UTC, or NaN if missing.",
