@@ -25,9 +25,9 @@ bench: .venv/test.stamp browser
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/run.stamp: pyproject.toml constraints.txt
-	@scripts/install -e ".[chem]"
+	@VENV=.venv scripts/install -e ".[chem]"
 	@touch $@
 
 .venv/test.stamp: pyproject.toml constraints.txt
-	@scripts/install -e ".[chem,dask,dev]"
+	@VENV=.venv scripts/install -e ".[chem,dask,dev]"
 	@touch $@ .venv/run.stamp

@@ -85,7 +85,7 @@ def test_odd_rows_are_warned_of_and_an_empty_one_gets_no_prediction(post):
     assert (empty["prediction"], empty["low"], empty["warning"]) == (
         None,
         None,
-        "The row has no value for any feature",
+        "The row has no value for any feature, or is a total or a note",
     )
     lead, *causes = json.loads(response.headers["X-Warnings"])
     assert lead == "3 of 5 rows have a warning, and 1 got no prediction." and len(causes) == 4
@@ -245,3 +245,13 @@ def test_page_loader_model_server_and_onnx_agree(own, data, tmp_path, case):
         far, unread = "'smiles' is unlike every training molecule", "'smiles' is not a readable molecule"
         assert expected["warning"].to_list() == [None, None, far, unread]
         assert "smiles" in pl.read_csv(api.get(f"{path}/predictions.csv").content).columns
+
+
+def test_a_locked_row_is_withheld_in_another_case_and_new_months_are_only_warned_of(own):
+    table = make_table().with_columns(month=pl.format("m{}", pl.int_range(pl.len()) % 10))
+    experiment = Client(own.url).upload(table).create_experiment("Months", "y", folds=1).wait()
+    path, rows = f"/runs/{experiment.baseline_id}", experiment.split_rows()
+    locked = table[rows.test[:1]].drop("y").with_columns(pl.col("colour").str.to_uppercase())
+    assert own.api.predict(path, locked)["prediction"].to_list() == [None]
+    later = own.api.predict(path, table[rows.train[:2]].with_columns(month=pl.Series(["nov", "dec"])))
+    assert later["prediction"].count() == later["warning"].count() == 2

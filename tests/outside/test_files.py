@@ -161,3 +161,17 @@ def test_each_later_cohort_is_scored_once_and_remembered(new_experiment, client,
     edited = client.upload(later.with_columns(pl.col("a") * 2.54))
     lock = edited.create_experiment(f"After {experiment.name}", "y", accept_reuse=True).test
     assert lock.opened == lock.rows
+
+
+def test_a_test_file_is_read_in_the_units_of_training(client):
+    def laps(rows, slowest):
+        seconds = np.random.default_rng(rows).integers(900, slowest, rows)
+        return make_table(rows).with_columns(
+            lap=pl.Series([f"{each // 60}:{each % 60:02}" for each in seconds]), y=seconds + pl.col("a")
+        )
+
+    # Alone, laps under 25:00 would pass for times of day.
+    dataset, test_file = client.upload(laps(200, 1600)), client.upload(laps(60, 1490))
+    experiment = dataset.create_experiment("Laps", "y", test_dataset_id=test_file.id).wait()
+    final = experiment.unlock(client.run(experiment.baseline_id), confirm=experiment.name)
+    assert final.results[0].metrics["rmse"].value < 20

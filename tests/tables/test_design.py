@@ -171,7 +171,7 @@ def test_twins_that_inherited_sets_part_are_set_aside():
 
 def test_twins_that_file_order_parts_are_reported():
     result = design(pl.concat([table(100)] * 2), split={"method": "ordered"})
-    assert "twin of 40 validation rows" in message(result, "repeats")
+    assert "duplicate of 40 validation rows" in message(result, "repeats")
 
 
 def test_natural_repeats_are_split_like_any_rows():

@@ -13,6 +13,7 @@ import xlsxwriter
 
 from lastlook.errors import AmbiguousError, LastlookError
 from lastlook.tables.read.reader import read_like
+from lastlook.tables.writing import write_table
 
 CSV = "a,b\n1.5,x\n2.5,y\n"
 ROWS = [(1.5, "x"), (2.5, "y")]
@@ -154,7 +155,7 @@ def test_a_percentage_is_the_same_as_text_and_as_a_formatted_cell(read, file):
         sheet.write(1, 0, 0.07, book.add_format({"num_format": "0.0%"}))
         sheet.write(1, 1, 7)
 
-    forms, kinds = ["share,plain\n7%,7%\n", workbook(fill)], {"share": "number", "plain": "number"}
+    forms, kinds = ["share,plain\n7%,7\n", workbook(fill)], {"share": "number", "plain": "number"}
     for training in forms:
         trained = read(training)
         for content in forms:
@@ -170,3 +171,45 @@ def test_a_file_to_predict_on_is_read_in_the_units_of_training(read, file):
     )
     with pytest.raises(LastlookError, match=r"'cost' is in €, and the model learned it in \$"):
         read_like(file("cost\n€5\n"), trained.kinds, trained)
+
+
+@pytest.mark.parametrize("cell", ["250k", "0.5%"])
+def test_a_scale_that_training_did_not_have_is_refused(read, file, cell):
+    trained = read("x\n1\n2\n").reading
+    with pytest.raises(LastlookError, match="learned it as plain numbers"):
+        read_like(file(f"x\n{cell}\n"), trained.kinds, trained)
+    assert read_like(file("x\n$5\n"), trained.kinds, trained).frame.item() == 5
+
+
+def test_a_table_in_a_zip_may_have_any_name(read):
+    assert read(zipped(**{"index_prices.csv": CSV, "Index": "", "LICENSE.txt": ""})).frame.rows() == ROWS
+
+
+def test_a_merged_block_is_filled_though_its_first_row_is_empty(read):
+    def fill(sheet, _):
+        sheet.write_row("A1", ["patient", "grip", "reach"])
+        for row in (1, 2, 3, 5, 6):
+            sheet.write_row(row, 1, [row + 0.5, 2])
+        sheet.merge_range("A2:A4", "P1")
+        sheet.merge_range("A5:A7", "P2")
+
+    assert read(workbook(fill)).frame["patient"].to_list() == ["P1"] * 3 + ["P2"] * 3
+
+
+def test_typed_columns_to_predict_on_come_back_with_their_types(read, file):
+    trained = read("x,day\n1,2024-01-31\n2,2024-02-01\n").reading
+    table = pl.DataFrame(
+        {
+            "x": pl.Series([7]).cast(pl.Decimal(20, 0)),
+            "day": [date(2024, 3, 1)],
+            "tags": [["é", "b"]],
+            "more": [{"a": 1}],
+        }
+    )
+    table = table.with_columns(at=pl.datetime(2024, 3, 1, 9, time_zone="Asia/Tokyo"))
+    for given in table, file(parquet(table)):
+        found = read_like(given, trained.kinds, trained)
+        assert found.frame.row(0)[:2] == (7, datetime(2024, 3, 1))
+        assert pl.read_parquet(write_table(found.written, "parquet")).schema == table.schema
+        assert '7,2024-03-01,"[""é"", ""b""]"' in write_table(found.written, "csv").decode()
+        assert '"tags":["é","b"]' in write_table(found.written, "json").decode()

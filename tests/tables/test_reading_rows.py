@@ -8,6 +8,7 @@ from lastlook.errors import AmbiguousError, LastlookError
 from lastlook.protocol.experiment import ExperimentSpec
 from lastlook.tables.design.designer import design_experiment
 from lastlook.tables.design.suggestions import suggest
+from lastlook.tables.read.reader import read_like
 
 RANDOM = np.random.default_rng(1)
 SHOPS = pl.DataFrame(
@@ -32,6 +33,8 @@ def summed(label, rows=SHOPS, rent="sum"):
         [summed("Gesamt", rent="mean")],
         [summed("Grand Total: 24")],
         [f",,,{SHOPS['sales'].sum():.2f}"],
+        [summed("Summe"), "Mittelwert," + ",".join(f"{each:.2f}" for each in SHOPS.mean().row(0)[1:])],
+        [summed("Total"), "Avg,12,4.4,500"],
         [summed("All shops"), "Page 1 of 1,,,"],
         ["", "Source: a survey"],
         ["Source: a survey, 2024", "(24 rows)"],
@@ -188,3 +191,41 @@ def test_a_measurement_is_refused_as_classes(read, bound):
     table = read(f"x,y\n{rows}", kinds={"y": "category"} if "<" in bound else None)
     with pytest.raises(LastlookError, match="'y' is a measurement"):
         design_experiment(table.frame, table.reading.kinds, ExperimentSpec(target="y", task="classification"))
+
+
+@pytest.mark.parametrize("width", range(5, 14))
+def test_a_total_under_any_one_column_is_skipped(read, width):
+    table = pl.DataFrame(np.random.default_rng(0).uniform(1, 90, (30, width)).round(2))
+    assert read(f"{table.write_csv()}{',' * (width - 1)}{table[:, -1].sum():.2f}").frame.height == 30
+
+
+def test_a_short_file_to_predict_on_has_no_sums_by_chance(read, file):
+    text = "name,visits\n" + "".join(
+        f"{name},{n}\n" for name, n in zip("ABCDEF", (1, 0, 2, 3, 0, 6), strict=True)
+    )
+    trained = read("name,visits\nA,1\nB,2\n").reading
+    assert read_like(file(text), trained.kinds, trained).frame["visits"][-1] == 6
+
+
+def test_a_stand_in_does_not_spread_to_classes(read):
+    table = pl.DataFrame({"days": [-1] * 20 + [*range(100, 400, 10)], "y": [-1, 1] * 25})
+    with pytest.raises(AmbiguousError) as asked:
+        read(table.write_csv())
+    assert asked.value.choices[0][0] == {"days": ["-1"]}
+
+
+def test_single_quotes_inside_quoted_cells_are_text(read):
+    table = pl.DataFrame(
+        {"parts": [str(["flour", "egg", "oil", "salt", f"n{i}"]) for i in range(30)], "y": 1.5}
+    )
+    assert read(table.write_csv()).frame.equals(table)
+
+
+def test_a_header_that_is_too_short_is_refused(read):
+    with pytest.raises(LastlookError, match="cannot be matched"):
+        read("a,b\n" + "1.5,2.5,3.5,4.5\n" * 9, header=1, separator=",")
+
+
+def test_three_parts_show_what_two_parts_mean(column):
+    assert column(["07:10:15", "09:31", "11:59:02"])[1][1] == 9 * 3600 + 31 * 60
+    assert column(["1:02:03", "19:40", "22:10"])[1][1] == 19 * 60 + 40

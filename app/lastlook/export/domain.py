@@ -133,7 +133,9 @@ class Domain(BaseModel):
             else np.zeros(frame.height, bool)
         )
         rows = int(np.count_nonzero(~is_empty)) or frame.height
-        yield Remark(is_empty, "The row has no value for any feature", withholds=True)
+        yield Remark(
+            is_empty, "The row has no value for any feature, or is a total or a note", withholds=True
+        )
         for name, seen in self.columns.items():
             column = columns[name]
             if not column.count() and max(0.1, seen.missing) ** rows < IMPLAUSIBLE:
@@ -161,8 +163,8 @@ def _unseen(name: str, seen: Seen, column: pl.Series) -> Remark:
     labels, places = coded(column)
     others = sorted({label for label in labels if label and label not in seen.known})
     is_unseen = np.array([label not in seen.known for label in labels])[places]
-    # One new label can be a new place. Several and no known one are another coding, and so is M for male.
-    is_recoded = len(others) > 1 and (len(seen.known) <= FEW_LABELS or column.count() > FEW_LABELS)
+    # New places are ordinary. Another coding has about as many labels as the old, or is M for male.
+    is_recoded = len(others) > 1 and len(seen.levels or []) <= min(FEW_LABELS, 2 * len(others))
     if len(others) == 1 and len(others[0]) == 1 and others[0].isalpha():
         is_recoded = any(folded(level).startswith(folded(others[0])) for level in seen.levels or [])
     if is_recoded and np.count_nonzero(is_unseen) == column.count():

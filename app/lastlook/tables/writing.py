@@ -1,6 +1,7 @@
 """Tables out: as CSV that is safe to open in a spreadsheet, or exactly, as JSON or Parquet."""
 
 import codecs
+import json
 from io import BytesIO
 from typing import Literal, TypeAlias
 
@@ -32,12 +33,17 @@ def to_csv(frame: pl.DataFrame) -> bytes:
 
 
 def _defused(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        cells = (
+            cell if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
+            for cell in column.to_list()
+        )
+        return pl.Series(column.name, cells, pl.String)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)
-    if (
-        text.cast(pl.Float64, strict=False).is_finite().sum() == text.count()
-    ):  # Far quicker than the patterns.
+    # Far quicker than the patterns.
+    if text.cast(pl.Float64, strict=False).is_finite().sum() == text.count():
         return text
     runs = text.str.contains(_FORMULA_START) & ~text.str.contains(_PLAIN_NUMBER)
     return text.zip_with(~runs, "'" + text) if runs.any() else text

@@ -86,7 +86,7 @@ def _attach(
 
 
 def _conformed(files: Files, dataset: Dataset, test: Dataset, schema: Schema) -> pl.DataFrame:
-    """The columns that both files have, under the dataset's names, kinds and missing markers."""
+    """The columns that both files have, under the dataset's names, kinds, units and missing markers."""
     ours, theirs, needed = column_kinds(dataset), column_kinds(test), held_out.needed_columns(schema)
     by_folded = {folded(name): name for name in theirs if name not in ours}
     names = {
@@ -97,14 +97,22 @@ def _conformed(files: Files, dataset: Dataset, test: Dataset, schema: Schema) ->
             f"{test.name} lacks {listed(absent, most=30)}. Columns are matched by name: add or rename them.",
             "test_dataset_id",
         )
-    own, reading = Reading.model_validate(dataset.reading).options, Reading.model_validate(test.reading)
+    trained, reading = Reading.model_validate(dataset.reading), Reading.model_validate(test.reading)
+    own, units = (
+        trained.options,
+        {names[name]: trained.units[name] for name in needed if name in trained.units},
+    )
     kinds = {names[name]: ours[name] for name in needed if theirs[names[name]] != ours[name]}
     given, given_in = reading.options.missing or [], reading.options.missing_in or {}
     markers = [marker for marker in own.missing or [] if marker not in given]
     by_column = {names[name]: each for name, each in (own.missing_in or {}).items() if name in needed}
-    if kinds or markers or not by_column.items() <= given_in.items():
+    if (
+        kinds
+        or markers
+        or not (by_column.items() <= given_in.items() and units.items() <= reading.units.items())
+    ):
         changes = {"kinds": theirs | kinds, "missing": given + markers, "missing_in": given_in | by_column}
-        table = read_again(files.path(test.original_file), reading, **changes).frame
+        table = read_again(files.path(test.original_file), reading, units, **changes).frame
         if table.height != test.rows or not {names[name] for name in needed} <= set(table.columns):
             raise LastlookError(
                 f"Read with the missing markers of {dataset.name}, {test.name} has empty rows or columns. "

@@ -7,8 +7,9 @@ import polars as pl
 
 from lastlook.actions.data.linking import link_to
 from lastlook.actions.lookups import find_experiment
+from lastlook.export.domain import Domain, Seen
 from lastlook.protocol.splits import TEST
-from lastlook.protocol.task import Array
+from lastlook.protocol.task import Array, Kind
 from lastlook.store.files import Files, sha256_of
 from lastlook.store.ledger import ledger_of
 from lastlook.store.ledger_entries import overlap
@@ -57,17 +58,22 @@ def holders(workspace: Workspace, experiment_id: int, upload: Table, *, scored: 
         is_test = load_split(files, experiment).sets[offset:] == TEST
         is_locked = np.append(is_test, False)[linked(tested)]
         if own.schema.features.keys() <= set(columns_of_test(files, experiment)):
-            is_locked |= _equal_to_test_rows(files, experiment, upload.frame, list(own.schema.features))
+            is_locked |= _equal_to_test_rows(files, experiment, upload.frame, own.schema.features)
         names.scatter(np.flatnonzero(is_locked), experiment.name)
     return names
 
 
 def _equal_to_test_rows(
-    files: Files, experiment: Experiment, upload: pl.DataFrame, features: list[str]
+    files: Files, experiment: Experiment, upload: pl.DataFrame, kinds: dict[str, Kind]
 ) -> Array:
     split, uploaded = load_split(files, experiment), set(upload.columns)
     shared = [name for name in columns_of_test(files, experiment) if name in uploaded]
     locked = read_rows(files, experiment, split.test, shared)
+    # The model takes RED for red, so this must too.
+    features, labelled = list(kinds), (name for name, kind in kinds.items() if kind == "category")
+    upload = Domain(
+        columns={name: Seen.of(locked.get_column(name).alias(""), "category") for name in labelled}
+    ).respelled(upload)
     # A few columns clear a table of strangers.
     some = features[:: len(features) // FEW_COLUMNS + 1]
     if not pl.Series(row_hashes(upload, some)).is_in(pl.Series(row_hashes(locked, some)).implode()).any():

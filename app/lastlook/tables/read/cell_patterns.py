@@ -17,7 +17,7 @@ MISSING_AMONG_VALUES = sorted(
 )
 
 SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sums?|mean|average|median|min(imum)?|max(imum)?|count|st\.? ?dev|sd)(:.*)?",
+    r"((grand |sub-?)?totals?|sums?|mean|average|avg|median|min(imum)?|max(imum)?|count|st\.? ?dev|sd)(:.*)?",
     re.I,
 )
 _CURRENCY_LETTERS = (

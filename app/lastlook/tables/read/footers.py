@@ -58,7 +58,7 @@ def _may_be_a_row(record: Record, valued: list[int]) -> bool:
     """Max is also a name, and SD a state."""
     labels = [cell for place, cell in enumerate(record.cells) if cell and place not in valued]
     first = next(filter(None, record.cells))
-    if not SUMMARY.fullmatch(first) or re.match("(?i)grand|total|sub|sum|mean|average", first):
+    if not SUMMARY.fullmatch(first) or re.match("(?i)grand|total|sub|sum|mean|average|avg", first):
         return False
     return len(labels) > 1 or (first in labels and first in ("Max", "Min", "SD"))
 
@@ -67,9 +67,15 @@ def sum_lines(grid: Grid, valued: list[int]) -> list[int]:
     """The lines of subtotals, and of totals at either end, known by their arithmetic."""
     if not valued or len(grid.lines) < 6:
         return []
-    columns = [grid.cells.to_series(place) for place in valued[:: len(valued) // SUMMED_COLUMNS + 1]]
-    numbers = np.stack([_numbers(column) for column in columns])
+    # A total may stand under a few columns only.
+    last = dict(enumerate(grid[-1:].records()[0].cells))
+    filled = [place for place in valued if last.get(place)]
+    places = {place for each in (valued, filled) for place in each[:: len(each) // SUMMED_COLUMNS + 1]}
+    numbers = np.stack([_numbers(grid.cells.to_series(place)) for place in places])
     with np.errstate(all="ignore"):
+        above, ends = numbers[:, :-2], numbers[:, -2:].T
+        if any(_is_total(total, above) and _is_mean(mean, above) for total, mean in (ends, ends[::-1])):
+            return grid.lines[-2:].tolist()
         rows = _subtotals(numbers)
         for end in (len(grid.lines) - 1, 0):
             others = (
@@ -103,6 +109,11 @@ def _is_total(row: Array, others: Array) -> bool:
     towering = np.abs(row) > np.fmax.reduce(np.abs(others), axis=1) * np.where(np.isclose(row, sums), 1, 2.5)
     is_telling = (summed & varied & towering).any() or (summed & varied).sum() >= 3
     return bool(is_telling and agreeing.sum() * 2 >= (~np.isnan(row)).sum())
+
+
+def _is_mean(row: Array, others: Array) -> bool:
+    means = np.nansum(others, axis=1) / (~np.isnan(others)).sum(axis=1)
+    return bool(np.isclose(row, means, rtol=1e-2).sum() * 2 > (~np.isnan(row)).sum())
 
 
 def _subtotals(numbers: Array) -> list[int]:

@@ -59,6 +59,12 @@ def plain(column: pl.Series) -> pl.Series | None:
     return column if dtype.is_integer() or dtype in (pl.Boolean, pl.Time) else column.cast(pl.String)
 
 
+def returnable(column: pl.Series) -> pl.Series | None:
+    """For a table to predict on, whose columns come back with their own types where those can be written."""
+    dtype = column.dtype
+    return column if dtype in (pl.Date, pl.Datetime, pl.Decimal) or dtype.is_nested() else plain(column)
+
+
 def _of_pandas(stored: pl.Series, name: str, metadata: str | None) -> pl.Series | None:
     if name == "pandas.interval":
         return stored.struct["left"].cast(pl.String) + " to " + stored.struct["right"].cast(pl.String)

@@ -82,7 +82,7 @@ class Typed:
             typed = whole_numbers(text)
             text = text if typed is None else None
         if self.kind is None and text is None and typed is not None and self._holds_named_codes(typed):
-            self.kind = "category"
+            self._as_codes()
         if text is None and typed is not None and self.kind in (None, _KIND_OF[typed.dtype]):
             self.finish(typed)
             return
@@ -107,6 +107,12 @@ class Typed:
         if values.dtype != pl.Float64 or not names_codes(self.name):
             return False
         return bool((values % 1 == 0).all()) and 2 < values.n_unique() <= 0.9 * values.count()
+
+    def _as_codes(self) -> None:
+        self.kind = "category"
+        self.notes.append(
+            f"By its name, '{self.name}' holds codes. If they are amounts, set its kind to number."
+        )
 
     def _parse(self, kind: Kind, text: pl.Series, typed: pl.Series | None) -> Parsed:
         """A sheet's typed cells keep their values."""
@@ -149,7 +155,7 @@ class Typed:
         if values.is_empty() or len(values) < len(strays) or (is_whole and holds_codes(text)):
             return False
         if parsed.kind == "number" and self._holds_named_codes(values):
-            self.kind = "category"
+            self._as_codes()
             return False
         if self.is_declared and not _may_convert(parsed):
             return False

@@ -91,7 +91,8 @@ def find_layout(
     if len(cells) < head.width and head.leaves_out_row_names(names):
         cells = [ROW_NAMES, *cells]
         notes.append(f"The header is one name short, so the first column was read as '{ROW_NAMES}'.")
-    return Layout(names.line, below[0].line, cells, notes, last_line + 1, head.valued, has_units)
+    valued = [place for place in head.valued if place < len(cells)]
+    return Layout(names.line, below[0].line, cells, notes, last_line + 1, valued, has_units)
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ EXACT_INTEGERS = 2**53
 ONE_GROUP = "^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # The only form that both decimal marks can read.
 # Units of our own: how a clock's two parts were read, and a sheet's 0.45 that shows as 45%.
 HOURS_FIRST, MINUTES_FIRST, FRACTION = "h:mm", "m:ss", "fraction"
+NO_UNIT = ""
 
 _ODD_SIGNS = {"−": "-", "’": "'"} | {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,-"}
 _AMOUNT = (
@@ -122,9 +123,10 @@ def _seconds(text: pl.Series, unit: str | None) -> Parsed:
     lead, middle, last, half = map(pl.col, ("lead", "next", "last", "half"))
     clocks = parts.filter(lead.is_not_null())
     if unit not in (HOURS_FIRST, MINUTES_FIRST):
-        # 20:31 is a time of day, and 4:12 a lap.
-        in_a_day = (lead <= 24).all() & (last.is_null().all() | last.is_not_null().all())
-        is_time = half.is_not_null().any() | in_a_day & ((lead > 12).any() | (middle % 5 == 0).all())
+        # 20:31 is a time of day, and 4:12 a lap. Cells of three parts show the usual size.
+        by_two_parts = (lead > 12).any() | (middle % 5 == 0).all()
+        has_hours = (lead.filter(last.is_not_null()).median() >= 2).fill_null(by_two_parts)
+        is_time = half.is_not_null().any() | (lead <= 24).all() & has_hours
         unit = HOURS_FIRST if clocks.select(is_time).item() else MINUTES_FIRST
     lead = pl.when(half.is_null()).then(lead).otherwise(lead % 12 + 12 * (half == "p"))
     clock = ((lead * 60 + middle) * 60 + last).fill_null(

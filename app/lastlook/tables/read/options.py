@@ -116,4 +116,5 @@ class Reading(BaseModel):
     kinds: dict[str, Kind] = {}
     region_columns: list[str] = []
     has_units: bool = False
+    # Of each number. A reading of format 0001 has none on record.
     units: dict[str, str] = {}

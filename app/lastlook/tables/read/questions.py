@@ -9,12 +9,13 @@ from lastlook.protocol.formatting import counted, joined, listed
 from lastlook.tables.read import stand_ins
 from lastlook.tables.read.cell_patterns import quoted, without
 from lastlook.tables.read.kinds import Typed
-from lastlook.tables.read.numbers import FRACTION, HOURS_FIRST, MINUTES_FIRST
+from lastlook.tables.read.numbers import FRACTION, HOURS_FIRST, MINUTES_FIRST, NO_UNIT
 from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.read.parsed import Parsed
 from lastlook.tables.value_text import labels
 
 OPTION = {"number": "decimal", "date": "day_first"}
+_SCALES = (FRACTION, "%", "‰", "k", "K", "M", "mn", "Mio", "B", "bn")
 
 
 def ask_about_strays(columns: list[Typed], options: ReadOptions) -> None:
@@ -107,7 +108,13 @@ def in_trained_unit(column: Typed) -> pl.Series:
     units = (column.unit, column.trained_unit)
     if set(units) == {FRACTION, "%"}:
         return (column.values * (100 if column.unit == FRACTION else 0.01)).round_sig_figs(15)
-    if None not in units and len(set(units) - {HOURS_FIRST, MINUTES_FIRST}) > 1:
+    if column.trained_unit == NO_UNIT and column.unit in _SCALES:
+        unit = "%" if column.unit == FRACTION else column.unit
+        raise LastlookError(
+            f"Column '{column.name}' is in {unit}, and the model learned it as plain "
+            "numbers, which may be on another scale. Write it as in training."
+        )
+    if all(units) and len(set(units) - {HOURS_FIRST, MINUTES_FIRST}) > 1:
         raise LastlookError(
             f"Column '{column.name}' is in {column.unit}, and the model learned it in "
             f"{column.trained_unit}. Convert it."

@@ -16,10 +16,11 @@ from lastlook.protocol.formatting import counted, listed
 from lastlook.protocol.task import Kind
 from lastlook.tables.read import questions
 from lastlook.tables.read.cell_patterns import without
+from lastlook.tables.read.frames import plain
 from lastlook.tables.read.grid import spelled
 from lastlook.tables.read.kinds import Typed
 from lastlook.tables.read.layout import folded, repair_names
-from lastlook.tables.read.numbers import FRACTION
+from lastlook.tables.read.numbers import FRACTION, NO_UNIT
 from lastlook.tables.read.options import NO_HEADER, Column, Reading, ReadOptions
 from lastlook.tables.read.sources import Source, of_frame, open_source
 from lastlook.tables.read.summary import summarise
@@ -43,19 +44,24 @@ class Table:
 
 
 def read_table(
-    path: Path, options: ReadOptions = DETECT, former: Sequence[str] = (), *, ask: bool = True
+    path: Path,
+    options: ReadOptions = DETECT,
+    former: Sequence[str] = (),
+    *,
+    ask: bool = True,
+    units: dict[str, str] | None = None,
 ) -> Table:
     """Reads a file of any supported format. Raises AmbiguousError where only the user can know.
 
     `former` holds the names under which `options` may know the columns, from a reading with another header.
-    Without `ask`, numbers such as -999 are taken as they stand.
+    Without `ask`, numbers such as -999 are taken as they stand. Numbers are put in the `units` given.
     """
     with meter.part(0, 0.75):
         source = open_source(path, options, None)
     names, notes = repair_names(source.names)
     source.notes += notes
     options = _renamed(options, former, names, source.notes)
-    columns = _typed(source, names, options, None)
+    columns = _typed(source, names, options, None, units or {})
     questions.ask_about_strays(columns, options)
     settled = _settle(source, columns, options, None)
     if ask:
@@ -63,11 +69,11 @@ def read_table(
     return _table(source, columns, options, settled)
 
 
-def read_again(path: Path, reading: Reading, **changes: Any) -> Table:
+def read_again(path: Path, reading: Reading, units: dict[str, str] | None = None, **changes: Any) -> Table:
     """Reads a file as it was read before, also by a release that detected other kinds."""
     known = {"kinds": reading.kinds or reading.options.kinds, "bounds": reading.options.bounds or "missing"}
     return read_table(
-        path, reading.options.model_copy(update=known | changes), list(reading.kinds), ask=False
+        path, reading.options.model_copy(update=known | changes), list(reading.kinds), ask=False, units=units
     )
 
 
@@ -84,19 +90,30 @@ def read_like(table: Any, kinds: dict[str, Kind], trained: Reading, answers: Rea
     with meter.part(0, 0.75):
         source = open_source(Path(table), options, trained) if is_file else of_frame(table)
     names, _ = repair_names(source.names)
+    is_declared = source.lines is None
     written = pl.DataFrame(
-        {n: spelled(c) if c.dtype == pl.Struct else c for n, c in zip(names, source.columns, strict=True)}
+        dict(zip(names, source.columns if is_declared else map(spelled, source.columns), strict=True))
     )
+    if is_declared:
+        source.columns = [_plain_or_empty(column) for column in source.columns]
     if source.skipped is not None:
         source.columns = [without(column, pl.Series(source.skipped)) for column in source.columns]
     names = _as_trained(names, kinds) if any(source.names) else _by_position(names, kinds, trained)
-    columns = _typed(source, names, options, trained)
+    columns = _typed(source, names, options, trained, trained.units)
     _settle(source, columns, options, trained)
     reading = trained.model_copy(update={"kinds": {each.name: each.kind for each in columns}})
-    return Table(pl.DataFrame({each.name: each.values for each in columns}), reading, {}, written)
+    markers = {each.name: each.marked for each in columns}
+    return Table(pl.DataFrame({each.name: each.values for each in columns}), reading, markers, written)
 
 
-def _typed(source: Source, names: list[str], options: ReadOptions, trained: Reading | None) -> list[Typed]:
+def _plain_or_empty(column: pl.Series) -> pl.Series:
+    values = plain(column)
+    return pl.Series(dtype=pl.String).extend_constant(None, len(column)) if values is None else values
+
+
+def _typed(
+    source: Source, names: list[str], options: ReadOptions, trained: Reading | None, units: dict[str, str]
+) -> list[Typed]:
     kinds = (trained.kinds if trained else {}) | (options.kinds or {})
 
     def read(place: int) -> Typed:
@@ -112,7 +129,7 @@ def _typed(source: Source, names: list[str], options: ReadOptions, trained: Read
             lines=source.lines,
             keeps_na=name in trained.region_columns if trained else None,
             unit=FRACTION if place in source.percents else None,
-            trained_unit=trained.units.get(name) if trained else None,
+            trained_unit=units.get(name),
         )
         column.read(cells)
         return column
@@ -184,7 +201,7 @@ def _table(source: Source, columns: list[Typed], options: ReadOptions, settled: 
         kinds={each.name: each.kind or "text" for each in kept},
         region_columns=[each.name for each in kept if each.keeps_na],
         has_units=source.has_units,
-        units={each.name: each.unit for each in kept if each.unit and each.kind == "number"},
+        units={each.name: each.unit or NO_UNIT for each in kept if each.kind == "number"},
     )
     return Table(
         pl.DataFrame({each.name: each.values for each in kept}), reading, {c.name: c.marked for c in kept}

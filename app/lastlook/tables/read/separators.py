@@ -14,6 +14,7 @@ SEPARATORS: list[Separator] = ["\t", ";", "|", ",", " "]
 
 def quote_mark(text: str) -> str:
     """A single quote only where cells clearly stand between two: an apostrophe may also start a word."""
+    text = re.sub(r'(?m)(?<![^,;\t|\n])"(?:[^"]++|"")*+"(?![^,;\t|\r\n])', '""', text)
     singles = re.findall(r"(?m)(?:^|[,;\t|] ?|(?<=[0-9']) )'(?:([^'\n]*)'(?=[,;\t| ]|$))?", text)
     closed = sum(map(bool, singles))
     return "'" if closed > max(len(singles) / 2, text.count('"') / 2, text.count("\n") / 100) else '"'

@@ -15,12 +15,14 @@ from lastlook.tables.limits import check_shape
 from lastlook.tables.read import footers
 from lastlook.tables.read.delimited import Delimited
 from lastlook.tables.read.formats import ARCHIVES, format_of
-from lastlook.tables.read.frames import columns_of, plain
+from lastlook.tables.read.frames import columns_of, returnable
 from lastlook.tables.read.grid import HEAD_ROWS, Grid, Record, of_sheet
 from lastlook.tables.read.layout import Layout, find_layout, folded, misfit, repair_names
 from lastlook.tables.read.numbers import are_decimals
 from lastlook.tables.read.options import NO_HEADER, Format, Reading, ReadOptions
 from lastlook.tables.read.unpacking import unpack
+
+FEWEST_SUMMED_ROWS = 20
 
 
 @dataclass
@@ -61,7 +63,7 @@ def open_source(
             return _sheet(
                 format, unpack("workbooks", format, path, folder, **wishes), folder, options, trained
             )
-        about = unpack("declared", format, path, folder, encoding=options.encoding)
+        about = unpack("declared", format, path, folder, encoding=options.encoding, as_written=bool(trained))
         columns = _unpacked(folder)
     if not columns or columns[0].is_empty():
         raise LastlookError("The file has no rows. Upload a table with its data.")
@@ -85,7 +87,7 @@ def of_frame(frame: Any) -> Source:
     usable = [
         (name, values)
         for name, column in zip(names, columns, strict=True)
-        if (values := plain(column.alias(""))) is not None
+        if (values := returnable(column.alias(""))) is not None
     ]
     return Source("parquet", [name for name, _ in usable], [values for _, values in usable])
 
@@ -103,11 +105,8 @@ def _text(path: Path, options: ReadOptions, trained: Reading | None) -> Source:
     layout = _layout(text.head, options, trained)
     names, rows = repair_names(layout.names)[0], [row for row in text.head if row.line >= layout.first_line]
     # A file to predict on is given back as it was written.
-    candidates = (
-        []
-        if trained
-        else [i for i in layout.valued if (options.kinds or {}).get(names[i], "number") == "number"]
-    )
+    valued = [] if trained else layout.valued
+    candidates = [i for i in valued if (options.kinds or {}).get(names[i], "number") == "number"]
     decimals = [i for i in candidates if are_decimals([row.cells[i] for row in rows if i < len(row.cells)])]
     source = _body("csv", text.grid(layout, decimals, every_row=bool(trained)), layout, options, trained)
     return replace(source, found=source.found | {"separator": text.separator})
@@ -147,7 +146,9 @@ def _body(
         )
     if not len(data.lines):
         raise LastlookError("The file has no rows. Upload a table with its data.")
-    if sums := footers.sum_lines(data, layout.valued):
+    # A file to predict on can be so short that a row is the others' sum by chance.
+    is_too_short = trained and len(data.lines) < FEWEST_SUMMED_ROWS
+    if sums := [] if is_too_short else footers.sum_lines(data, layout.valued):
         data = data[~np.isin(data.lines, sums)]
         places = joined([f"{line:,}" for line in sums[:5]] + ["more"] * (len(sums) > 5))
         notes.append(f"Skipped {counted(len(sums))} of sums, on line{'s' * (len(sums) > 1)} {places}.")

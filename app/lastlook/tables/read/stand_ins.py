@@ -16,7 +16,8 @@ def find(columns: dict[str, pl.Series]) -> dict[str, list[str]]:
     found = {name: _of(column) for name, column in columns.items()}
     negatives = {value for values in found.values() for value in values if value < 0}
     for name, column in columns.items():
-        found[name] = found[name] or list(negatives & {column.min()})
+        # Not to classes such as -1 and 1, or to a scale from -2 to 2.
+        found[name] = found[name] or [low for low in negatives & {column.min()} if -low != column.max()]
     return {name: [_spelled(value) for value in values] for name, values in found.items() if values}
 
 

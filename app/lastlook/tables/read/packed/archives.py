@@ -10,7 +10,8 @@ from lastlook.errors import AmbiguousError, LastlookError
 from lastlook.tables import limits
 
 _NO_TABLE = re.compile(
-    r"(?i)(.*/)?(__MACOSX/.*|\..*|(readme|licen[cs]e|index)[^/]*|.*\.(md|pdf|docx?|names|png|jpe?g|html|json|py|r))?"
+    r"(?i)(.*/)?(__MACOSX/.*|\..*|(readme[^/.]*|licen[cs]e|index)(\.txt|\.rst)?"
+    r"|.*\.(md|pdf|docx?|names|png|jpe?g|html|json|py|r))?"
 )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from lastlook.errors import LastlookError
 from lastlook.tables import limits
-from lastlook.tables.read.frames import plain
+from lastlook.tables.read.frames import plain, returnable
 
 PART_CELLS = 10_000_000
 
@@ -22,13 +22,13 @@ class _Table(NamedTuple):
     categories: list[str]
 
 
-def write(format: str, source: Path, folder: Path, encoding: str | None) -> dict[str, Any]:
+def write(format: str, source: Path, folder: Path, encoding: str | None, as_written: bool) -> dict[str, Any]:
     read = {"parquet": _parquet, "arff": _arff}.get(format, _statistical)
     table, names, unusable, text_bytes = read(format, source, encoding), list[str](), [], 0
     for number, part in enumerate(table.parts):
         usable = {}
         for column in part:
-            if (values := plain(column.alias(""))) is None:
+            if (values := (returnable if as_written else plain)(column.alias(""))) is None:
                 unusable.append(column.name)
                 continue
             usable[str(len(names))] = values

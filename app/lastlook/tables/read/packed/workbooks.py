@@ -64,7 +64,7 @@ def _unmerged(sheet: calamine.CalamineSheet, top: int, left: int) -> list[list[A
     for (first_row, first), (last_row, last) in sheet.merged_cell_ranges or []:
         if top <= first_row < top + len(rows) and left <= first < left + sheet.width:
             spanned, first, end = rows[first_row - top : last_row - top + 1], first - left, last - left + 1
-            if spanned[0].count(None) < sheet.width - 1:
+            if end - first == 1 or spanned[0].count(None) < sheet.width - 1:
                 for row in spanned:
                     row[first:end] = [spanned[0][first]] * len(row[first:end])
     return rows
