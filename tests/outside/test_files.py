@@ -167,7 +167,8 @@ def test_a_test_file_is_read_in_the_units_of_training(client):
     def laps(rows, slowest):
         seconds = np.random.default_rng(rows).integers(900, slowest, rows)
         return make_table(rows).with_columns(
-            lap=pl.Series([f"{each // 60}:{each % 60:02}" for each in seconds]), y=pl.col("a") + pl.Series(seconds)
+            lap=pl.Series([f"{each // 60}:{each % 60:02}" for each in seconds]),
+            y=pl.col("a") + pl.Series(seconds),
         )
 
     # Alone, laps under 25:00 would pass for times of day.
