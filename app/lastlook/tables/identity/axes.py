@@ -53,6 +53,11 @@ class Axis:
     def is_index(self) -> bool:
         return self.old.is_index or self.new.is_index
 
+    @cached_property
+    def has_same_values(self) -> bool:
+        """Otherwise it is fitted to the ranks, and gives any stranger a near neighbour."""
+        return bool(np.isin(self.new.hashes, self.old.hashes).mean() >= GRID_KNOWN)
+
 
 def by_bits(axes: Iterable[Axis]) -> list[Axis]:
     """Those that tell anything, the most telling first."""

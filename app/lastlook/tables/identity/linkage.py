@@ -143,7 +143,7 @@ class _Search:
         """Tables that share only a calendar, or only their subjects, are not versions of each other."""
         axes = self._axes_of(rules)
         # Along one column every stranger has a near neighbour, so only the very same values count.
-        if len(axes) == 1 and np.isin(axes[0].new.hashes, axes[0].old.hashes).mean() < HOLDS:
+        if len(axes) == 1 and not axes[0].has_same_values:
             return False
         agreeing = sum(axis.bits for axis in axes if not axis.is_index)
         whole = min(sum(c.bits for c in table.columns if not c.is_index) for table in (self.old, self.new))

@@ -120,6 +120,10 @@ class Linker:
         is_sure, repeats = self._is_sure(groups, evidence), pool.sizes[groups[:, 0]] > 1
         has_rival = (repeats | evidence.is_full[:, 1:].any(axis=1)) & ~is_sure
         chance = 1 - (1 - has_rival.mean()) ** max(1, offered / self.old.rows)
+        if not self.axes[0].has_same_values:
+            # A fitted axis parts the old rows neatly, and yet has a place for every stranger.
+            claims = max(offered, self.old.rows) * 2 ** -sum(axis.bits for axis in self.axes)
+            chance = max(chance, 1 - math.exp(-claims))
         if repeats.mean() > 0.5:
             # Where rows repeat, strangers still give themselves away by repeating in other numbers.
             sizes = pool.sizes[pool.sizes > 1]
