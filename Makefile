@@ -6,7 +6,9 @@ run: .venv/run.stamp
 	@exec $(BIN)/lastlook serve $(ARGS)
 
 # Two test processes fill two cores, so the libraries' own thread pools would only spin.
+# The tests start hundreds of processes, which must not each compile the source.
 test: lint browser
+	$(BIN)/python -m compileall -q app worker migrations testbed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/test.stamp

@@ -3,6 +3,7 @@
 from functools import cache, partial
 from itertools import permutations
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -64,6 +65,19 @@ def test_near_values_in_one_column_link_no_strangers(seed):
     )
     found = linkage(make_table(seed=seed), narrow, {})
     assert (found.rows.max(), found.in_doubt) == (-1, False)
+
+
+def test_a_few_columns_of_unrelated_tables_link_no_rows(data):
+    """One finely graded column has a place for any stranger, and coarse ones agree often by chance."""
+    random = np.random.default_rng(1)
+
+    def cut(file):
+        table = read(data / file).frame
+        return table.sample(random.choice([40, 80]), seed=0)[:, random.permutation(table.width)[:3].tolist()]
+
+    files = ["day.csv", "delaney-processed.csv", "parkinsons_updrs.data", "german.data"]
+    for old, new in 2 * [*permutations(files, 2)]:
+        assert linkage(cut(old), cut(new), {}).rows.max() == -1, (old, new)
 
 
 def test_a_base_and_its_salts_are_one_molecule():

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -85,24 +85,29 @@ def _rule(old: RankedColumn, new: RankedColumn, old_rows: Array, new_rows: Array
     ways: list[tuple[Callable[[Array], Array], Callable[[Array], Axis]]] = [
         (lambda b: old.hashes[a] == new.hashes[b], lambda _: by_value(old, new, exact_from=1)),
         (lambda b: _longest_chain(a, sign * b), lambda kept: _monotone(old, new, a[kept], b[kept], sign)),
-        (lambda b: _usual(a, b) & _usual(b, a), lambda kept: _recoded(old, new, a[kept], b[kept])),
+        (lambda b: _usual(a, b), lambda kept: _recoded(old, new, a[kept], b[kept])),
     ]
     if old.is_text or new.is_text:
         del ways[1]
-    best = None
-    shuffled = np.random.default_rng(0).permutation(b)
+    best, to_beat = None, 0.0
     for explain, build in ways:
-        kept, by_chance = explain(b), int(explain(shuffled).sum())
-        gain = int(kept.sum()) - by_chance
-        # A freer rule has to do better than the one before it.
-        if gain >= LEAST_GAIN and (best is None or kept.sum() > best[0].sum() + 0.02 * len(a)):
-            best = kept, gain / (len(a) - by_chance), build
-        if kept.all():
+        count = np.count_nonzero(kept := explain(b))
+        if count >= LEAST_GAIN and count > to_beat:
+            by_chance = np.count_nonzero(explain(b[_shuffle(len(b))]))
+            if count - by_chance >= LEAST_GAIN:
+                # A freer rule has to do better than the one before it.
+                best, to_beat = (kept, (count - by_chance) / (len(a) - by_chance), build), count + 0.02 * len(a)
+        if max(count, to_beat) >= len(a):
             break
     if best is None:
         return None
     kept, strength, build = best
     return Rule(old, new, strength, lambda: _with_gaps_filled(build(kept), a, b, kept, gaps))
+
+
+@lru_cache(64)
+def _shuffle(count: int) -> Array:
+    return np.random.default_rng(0).permutation(count)
 
 
 def _longest_chain(a: Array, b: Array) -> Array:
@@ -122,10 +127,14 @@ def _longest_chain(a: Array, b: Array) -> Array:
 
 
 def _usual(a: Array, b: Array) -> Array:
-    """Marks the points whose b is the commonest for their a."""
-    pairs, member, counts = np.unique(a * (b.max() + 1) + b, return_inverse=True, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    return np.isin(member, order[np.unique(pairs[order] // (b.max() + 1), return_index=True)[1]])
+    """Marks the points whose b is the commonest for their a, and whose a is the commonest for their b."""
+    width = b.max() + 1
+    pairs, member, counts = np.unique(a * width + b, return_inverse=True, return_counts=True)
+    is_usual = np.ones(len(pairs), bool)
+    for side in np.divmod(pairs, width):
+        order = np.lexsort((-counts, side))
+        is_usual[order[1:][side[order[1:]] == side[order[:-1]]]] = False
+    return is_usual[member]
 
 
 def _monotone(old: RankedColumn, new: RankedColumn, a: Array, b: Array, sign: int) -> Axis:
