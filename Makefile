@@ -9,7 +9,7 @@ run: .venv/run.stamp
 # The tests start hundreds of processes, which must not each compile the source.
 test: lint browser
 	$(BIN)/python -m compileall -q app worker migrations testbed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .

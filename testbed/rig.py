@@ -7,7 +7,7 @@ import secrets
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from threading import Event
 
@@ -15,12 +15,11 @@ import psutil
 from sqlalchemy import event
 
 from lastlook.store.workspace import Workspace
+from lastlook.supervisor import NICENESS
 from testbed.server import LASTLOOK, Api, wait_for
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [__name__, "alembic.command", "lastlook.server", "lastlook_worker.runner", "sklearn.model_selection"]
-)
+FORKS.set_forkserver_preload(["testbed.rig_parent"])
 
 
 def _serve(home, host, token):
@@ -39,7 +38,7 @@ def _work(home, name, advance, when, number):
             struck.set()
             os.kill(os.getpid(), number)
 
-    engine.use_one_thread()
+    os.nice(NICENESS)
     workspace, struck = Workspace(home), Event()
     if when:
         event.listen(workspace.writer, "commit", strike)
@@ -120,6 +119,14 @@ class Rig:
             process.join()
         self.api.close()
         self.workspace.close()
+
+
+@contextmanager
+def working_rig(home):
+    """With one worker: like `Server`, at a tenth of the cost of its start."""
+    with Rig(home) as rig:
+        rig.add_worker()
+        yield rig
 
 
 def epochs(api, run):

@@ -18,12 +18,6 @@ import polars as pl
 import psutil
 
 LASTLOOK = [sys.executable, "-m", "lastlook"]
-# For a workspace of many lookalike tables. An upload's original must then be among the two likeliest.
-FEW_COMPARISONS = [
-    sys.executable,
-    "-c",
-    "from lastlook.actions.data import linking; linking.MOST_COMPARED = 2; import lastlook.__main__",
-]
 QUICK = {"model": "mlp", "hidden": [8], "max_epochs": 15}
 # Three million steps on the usual table: no core ends them within a test's time limit.
 ENDLESS = QUICK | {"batch_size": 6, "patience": None, "max_epochs": 100_000, "seeds": [0, 1]}

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import settings
 
-from testbed.server import FEW_COMPARISONS, Server
+from testbed.rig import working_rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -24,7 +24,7 @@ def data():
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """Shared by many tests, so each uses a table of its own and stops what it leaves running."""
-    with Server(tmp_path_factory.mktemp("workspace"), command=FEW_COMPARISONS) as server:
+    with working_rig(tmp_path_factory.mktemp("workspace")) as server:
         yield server
 
 
@@ -36,7 +36,7 @@ def api(server):
 @pytest.fixture
 def empty_api(tmp_path):
     """For a test whose tables other tests use too."""
-    with Server(tmp_path / "workspace") as server:
+    with working_rig(tmp_path / "workspace") as server:
         yield server.api
 
 

@@ -20,7 +20,8 @@ from lastlook.export.warned import PredictionWarning
 from lastlook.protocol.conformal import bounds, margin_of
 from lastlook.tables.design.features import feature_frame
 from lastlook.tables.read.reader import read_table
-from testbed.server import LASTLOOK, QUICK, Server, as_file, make_table, model_server
+from testbed.rig import working_rig
+from testbed.server import LASTLOOK, QUICK, as_file, make_table, model_server
 from tests.export_support import download, run_onnx
 from tests.families.test_onnx_graph import schema_of
 
@@ -30,7 +31,7 @@ HEADER = "a,b,c,colour\n"
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
     """A workspace that has not met the real tables."""
-    with Server(tmp_path_factory.mktemp("workspace")) as server:
+    with working_rig(tmp_path_factory.mktemp("workspace")) as server:
         yield server
 
 

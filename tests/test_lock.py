@@ -15,7 +15,8 @@ from fastapi.routing import iter_route_contexts
 
 from lastlook.store.workspace import Workspace
 from lastlook.web.app import create_app
-from testbed.server import QUICK, Server, as_file, make_table, wait_for
+from testbed.rig import working_rig
+from testbed.server import QUICK, as_file, make_table, wait_for
 
 ROWS, TEST_ROWS = 200, 40
 SEARCH = {"settings": {"hidden": [4], "max_epochs": 3}, "grid": {"dropout": [0, 0.2]}, "seeds": 1}
@@ -145,7 +146,10 @@ def everything_shown(server, table, fields, all_routes):
 
 @pytest.fixture(scope="module")
 def twin_servers(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("one")) as one, Server(tmp_path_factory.mktemp("other")) as other:
+    with (
+        working_rig(tmp_path_factory.mktemp("one")) as one,
+        working_rig(tmp_path_factory.mktemp("other")) as other,
+    ):
         yield one, other
 
 

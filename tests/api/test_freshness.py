@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from testbed.server import QUICK, Server, make_table
+from testbed.rig import working_rig
+from testbed.server import QUICK, make_table
 
 RANDOM = {"method": "random"}
 
@@ -17,7 +18,7 @@ RANDOM = {"method": "random"}
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """One of their own, because these tests spend real tables."""
-    with Server(tmp_path_factory.mktemp("workspace")) as server:
+    with working_rig(tmp_path_factory.mktemp("workspace")) as server:
         yield server
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from testbed.server import Server
+from testbed.rig import working_rig
 
 SOLUBILITY = "measured log solubility in mols per litre"
 SHORT = {"model": "mlp", "seeds": [0], "max_epochs": 12}
@@ -12,7 +12,7 @@ SHORT = {"model": "mlp", "seeds": [0], "max_epochs": 12}
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
     """A workspace of their own, since other tests split the same tables."""
-    with Server(tmp_path_factory.mktemp("real")) as server:
+    with working_rig(tmp_path_factory.mktemp("real")) as server:
         yield server.api
 
 

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from sklearn import metrics as reference
 
-from testbed.server import QUICK, Server, make_table, wait_for
+from testbed.rig import working_rig
+from testbed.server import QUICK, make_table, wait_for
 
 
 def home(experiment):
@@ -136,7 +137,7 @@ def test_a_result_has_what_reviewers_ask_for(api, metric):
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
     """A workspace of their own, since other tests split the same tables."""
-    with Server(tmp_path_factory.mktemp("real")) as server:
+    with working_rig(tmp_path_factory.mktemp("real")) as server:
         yield server.api
 
 

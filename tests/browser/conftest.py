@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from testbed.server import FEW_COMPARISONS, Server
+from testbed.rig import working_rig
 
 PATIENCE_MS = 60_000
 
@@ -23,7 +23,7 @@ def browser():
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
     """One of their own, because these tests use the samples and real tables, which the ledger remembers."""
-    with Server(tmp_path_factory.mktemp("workspace"), command=FEW_COMPARISONS) as server:
+    with working_rig(tmp_path_factory.mktemp("workspace")) as server:
         yield server
 
 

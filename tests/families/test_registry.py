@@ -12,6 +12,7 @@ from lastlook.families.network import NetworkSettings
 from lastlook.families.registry import FAMILIES, trained_families
 from lastlook.protocol.fields import setting
 from lastlook_worker.engine.registry import TRAINERS
+from testbed.rig import working_rig
 from testbed.server import Server, make_table
 
 ROOT = Path(__file__).parents[2]
@@ -54,7 +55,7 @@ def test_a_new_setting_keeps_fits_apart_unless_it_is_declared_per_fit():
 
 
 def test_a_new_family_joins_an_experiment_that_is_older(tmp_path):
-    with Server(tmp_path) as server:
+    with working_rig(tmp_path) as server:
         experiment = server.api.experiment()
         server.api.settle(experiment)
     path, work = f"/experiments/{experiment['id']}", [*WITH_NEIGHBOURS, "--home", tmp_path, "--name", "knn"]

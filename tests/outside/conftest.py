@@ -1,14 +1,13 @@
 import pytest
 
 from lastlook.client import Client
-from testbed.rig import Rig
+from testbed.rig import working_rig
 
 
 @pytest.fixture
 def server(tmp_path):
     """One for each test: small tables of one source cannot always be told apart."""
-    with Rig(tmp_path / "workspace") as rig:
-        rig.add_worker()
+    with working_rig(tmp_path / "workspace") as rig:
         yield rig
 
 

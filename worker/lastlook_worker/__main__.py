@@ -58,7 +58,7 @@ def main(
     home: Path, name: str, lifeline: int | None, device: str, address: str | None, **tls: Path | None
 ) -> None:
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
-    engine.use_one_thread()
+    engine.warm_up()
     configure_mappers()
     package_versions()
     # Searching all of torch's objects for garbage would stall a slice, and copy every shared page.

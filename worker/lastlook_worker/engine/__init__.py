@@ -6,6 +6,7 @@ from lastlook_worker.engine.fits import FitTask, Progress
 from lastlook_worker.engine.rounding import use_one_thread
 from lastlook_worker.engine.rows import Rows
 from lastlook_worker.engine.state import State, dump_state, kept_weights, load_state
+from lastlook_worker.engine.warm_up import warm_up
 
 __all__ = [
     "FitTask",
@@ -18,4 +19,5 @@ __all__ = [
     "load_state",
     "predict",
     "use_one_thread",
+    "warm_up",
 ]

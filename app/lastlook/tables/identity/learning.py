@@ -91,12 +91,13 @@ def _rule(old: RankedColumn, new: RankedColumn, old_rows: Array, new_rows: Array
         del ways[1]
     best, to_beat = None, 0.0
     for explain, build in ways:
-        count = np.count_nonzero(kept := explain(b))
+        count = int(np.count_nonzero(kept := explain(b)))
         if count >= LEAST_GAIN and count > to_beat:
-            by_chance = np.count_nonzero(explain(b[_shuffle(len(b))]))
+            by_chance = int(np.count_nonzero(explain(b[_shuffle(len(b))])))
             if count - by_chance >= LEAST_GAIN:
+                best = kept, (count - by_chance) / (len(a) - by_chance), build
                 # A freer rule has to do better than the one before it.
-                best, to_beat = (kept, (count - by_chance) / (len(a) - by_chance), build), count + 0.02 * len(a)
+                to_beat = count + 0.02 * len(a)
         if max(count, to_beat) >= len(a):
             break
     if best is None:
