@@ -19,8 +19,8 @@ lint: .venv/test.stamp
 
 # A browser on PATH, else Debian's where we may install it, else Playwright's own.
 browser: .venv/test.stamp
-	@command -v chromium || command -v chromium-browser || command -v google-chrome \
-	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+	@command -v chromium-headless-shell || command -v chromium || command -v chromium-browser || command -v google-chrome \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium-headless-shell; } \
 	|| $(BIN)/playwright install chromium
 
 bench: .venv/test.stamp browser

@@ -31,7 +31,7 @@ def wait_for(condition, seconds=90):
         waited = time.monotonic() - started
         assert waited < seconds, "gave up waiting"
         # Asking less often as time passes leaves the cores to what is waited for.
-        time.sleep(min(0.02 + waited / 20, 0.2))
+        time.sleep(min(0.03 + waited / 10, 0.25))
     return outcome
 
 

@@ -1,12 +1,12 @@
 """Chromium, which can reach nothing but loopback, and the measures taken in it."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.dashboard.contender import View
+from testbed.chromium import launch_chromium
 
 PATIENCE_SECONDS = 30
 # Not Playwright's routes, which would switch the cache off.
@@ -22,13 +22,7 @@ WHEN_PAINTED = """(selector) => new Promise((resolve) => {
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(
-            executable_path=installed, args=["--disable-gpu", *LOOPBACK_ONLY]
-        ) as browser,
-    ):
+    with sync_playwright() as playwright, launch_chromium(playwright, *LOOPBACK_ONLY) as browser:
         yield browser
 
 

@@ -1,9 +1,9 @@
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from testbed.chromium import launch_chromium
 from testbed.rig import working_rig
 
 PATIENCE_MS = 60_000
@@ -14,10 +14,8 @@ expect.set_options(timeout=PATIENCE_MS)
 # Not for the whole session: Playwright's event loop would be in the way of other tests.
 @pytest.fixture(scope="package")
 def browser():
-    """The Chromium on PATH, or else Playwright's own. With neither, the tests fail."""
-    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installed, args=["--disable-gpu"])
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture(scope="package")
