@@ -43,7 +43,7 @@ def ask(
             raise
         if not (folder / "answer").exists():
             raise ConflictError("The experiment was deleted while this request waited.")
-        table = pl.read_ipc((folder / "answer").read_bytes())
+        table = _read(folder / "answer")
     if table.columns == ["refusal"]:
         raise LastlookError(table.item(), "file")
     return table
@@ -53,6 +53,11 @@ def _write(table: pl.DataFrame, path: Path) -> None:
     # Through Python's file object, so that a full disk is an OSError like any other.
     with path.open("wb") as file:
         table.write_ipc(file)
+
+
+def _read(path: Path) -> pl.DataFrame:
+    with path.open("rb") as file:
+        return pl.read_ipc(file)
 
 
 def _wait(workspace: Workspace, job_id: int, share: Path) -> None:
@@ -87,7 +92,7 @@ def shares(lease: Lease) -> Shares:
 
 
 def question(lease: Lease) -> pl.DataFrame:
-    return pl.read_ipc((_folder(lease) / "question").read_bytes())
+    return _read(_folder(lease) / "question")
 
 
 def refuse(lease: Lease, reason: str) -> None:

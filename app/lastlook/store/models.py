@@ -125,7 +125,21 @@ class Search(Entity):
 
 class Run(Entity):
     __tablename__ = "runs"
-    __table_args__ = (Index("ix_runs_ranking", "experiment_id", "role", "archived", "score"),)
+    # An experiment's page asks its questions of these, and never reads all its runs.
+    __table_args__ = (
+        Index("ix_runs_ranking", "experiment_id", "role", "archived", "score"),
+        Index(
+            "ix_runs_blends",
+            "experiment_id",
+            "role",
+            "archived",
+            "score",
+            sqlite_where=text("weights IS NOT NULL"),
+        ),
+        Index("ix_runs_spending", "experiment_id", "role", "model", "fit_count", "score"),
+        Index("ix_runs_settings", "experiment_id", "role", "settings"),
+        Index("ix_runs_status", "experiment_id", "role", "status"),
+    )
 
     experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"))
     search_id: Mapped[int | None] = mapped_column(ForeignKey("searches.id"), index=True)

@@ -70,7 +70,7 @@ def read_development_rows(
 ) -> tuple[Array, pl.DataFrame]:
     """Training and validation rows, with their row numbers. `among` narrows them."""
     rows = load_split(files, experiment).development
-    rows = rows if among is None else np.intersect1d(rows, among)
+    rows = rows if among is None else rows[np.isin(rows, among)]
     return rows, read_rows(files, experiment, rows, columns)
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from typing import Literal, TypeAlias
 
@@ -24,7 +25,8 @@ def to_csv(frame: pl.DataFrame) -> bytes:
     """UTF-8 CSV in which a name or text cell that a spreadsheet would run starts with an apostrophe."""
     # The header is written as a row, since "=a" and "'=a" would otherwise become one name.
     header = pl.DataFrame([[name] for name in _defused(pl.Series(frame.columns, dtype=pl.String))])
-    body = pl.DataFrame([_defused(column.alias(str(i))) for i, column in enumerate(frame)])
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        body = pl.DataFrame([*pool.map(_defused, (column.alias(str(i)) for i, column in enumerate(frame)))])
     content = BytesIO()
     for part in (header, body):
         part.write_csv(content, include_header=False)

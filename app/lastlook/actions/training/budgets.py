@@ -37,7 +37,11 @@ def declare(session: Session, experiment: Experiment) -> None:
 
 def fits_spent(session: Session, experiment_id: int) -> Counter[str]:
     query = select(Run.model, func.sum(Run.fit_count)).where(Run.experiment_id == experiment_id, IS_VISIBLE)
-    return Counter(dict(session.execute(query.group_by(Run.model)).all()))
+    spent = Counter[str]()
+    # In the index's order, which needs no sort.
+    for model, fits in session.execute(query.group_by(Run.role, Run.model)):
+        spent[model] += fits
+    return spent
 
 
 def _budgets(session: Session, experiment: Experiment) -> dict[str, BudgetView]:

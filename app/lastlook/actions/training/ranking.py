@@ -60,13 +60,22 @@ def _matching(experiment: Experiment, query: RunQuery) -> Select[Run]:
 
 def _ranked(session: Session, experiment: Experiment, query: Select[Run]) -> list[RankedRun]:
     runs = session.scalars(query.options(selectinload(Run.fits))).all()
-    scored = visible_runs(experiment.id).where(Run.score.is_not(None)).with_only_columns(Run.id)
-    in_order = session.connection().scalars(scored.order_by(best_first(experiment), Run.id)).all()
-    ranks = {run_id: rank for rank, run_id in enumerate(in_order, 1)}
+    ranks = _ranks(session, experiment, [run.score for run in runs if run.score is not None])
     views = [RankedRun.model_validate(run) for run in runs]
     for view in views:
         view.rank = ranks.get(view.id)
     return views
+
+
+def _ranks(session: Session, experiment: Experiment, scores: list[float]) -> dict[int, int]:
+    """Of the runs within the span of these scores. Those ahead of them need only be counted."""
+    if not scores:
+        return {}
+    runs, low, high = visible_runs(experiment.id), min(scores), max(scores)
+    is_ahead = Run.score > high if METRICS[experiment.schema.metric].higher_is_better else Run.score < low
+    ahead = session.scalar(runs.where(is_ahead).with_only_columns(func.count())) or 0
+    within = runs.where(Run.score.between(low, high)).order_by(best_first(experiment), Run.id)
+    return {id: rank for rank, id in enumerate(session.scalars(within.with_only_columns(Run.id)), ahead + 1)}
 
 
 def table_csv(workspace: Workspace, experiment_id: int, query: RunQuery) -> bytes:

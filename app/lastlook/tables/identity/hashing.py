@@ -32,14 +32,24 @@ def cell_hashes(series: pl.Series) -> Array:
         return _number_cells(series)
 
     series = series.cast(pl.String)
+    # Hashing each label once pays only if labels repeat.
+    some = series.head(BLOCK_ROWS)
+    if some.n_unique() > len(some) / 2:
+        return _text_cells(series)
     distinct = series.drop_nulls().unique()
-    texts = distinct.str.strip_chars()
+    hashes = pl.Series(_text_cells(distinct))
+    return series.replace_strict(distinct, hashes, default=0, return_dtype=pl.UInt64).to_numpy(writable=True)
+
+
+def _text_cells(series: pl.Series) -> Array:
+    texts = series.fill_null("").str.strip_chars()
     # Formats disagree on how to write true and false, but elsewhere case matters, as in SMILES.
     texts = texts.replace(["TRUE", "True", "true", "FALSE", "False", "false"], ["1", "1", "1", "0", "0", "0"])
     checksums = [zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts.cast(pl.Binary).to_list()]
     numbers = _number_cells(texts.cast(pl.Float64, strict=False))
-    hashes = pl.Series(np.where(numbers == 0, mix(np.array(checksums, np.uint64)), numbers))
-    return series.replace_strict(distinct, hashes, default=0, return_dtype=pl.UInt64).to_numpy(writable=True)
+    return (
+        np.where(numbers == 0, mix(np.array(checksums, np.uint64)), numbers) * series.is_not_null().to_numpy()
+    )
 
 
 def _number_cells(series: pl.Series) -> Array:

@@ -71,13 +71,16 @@ class RankedColumn:
         numbers = series.dt.epoch("s") if is_date else series
         if (numbers := numbers.cast(pl.Float64, strict=False)).null_count() > series.null_count():
             series = series.str.strip_chars().str.to_lowercase()
-            ranks, distinct = series.rank("dense") - 1, series.drop_nulls().unique().sort()
-            levels, none = ranks.fill_null(len(distinct)).to_numpy(), np.zeros(0, np.uint64)
+            places, distinct = series.rank("dense") - 1, series.drop_nulls().unique().sort()
+            levels, none = places.fill_null(len(distinct)).to_numpy(), np.zeros(0, np.uint64)
             sort = Sort.SMILES if is_smiles else Sort.TEXT if len(distinct) > MOST_LABELS else Sort.LABEL
             return cls(name, _narrow(levels), _one_way(cell_hashes(distinct)), sort, 0.0, none, none)
 
-        values, levels = np.unique(_as_compared(numbers.to_numpy()), return_inverse=True)
-        values = values[~np.isnan(values)]
+        # A single NaN keeps NumPy from its vectorised sort.
+        is_present = ~np.isnan(compared := _as_compared(numbers.to_numpy()))
+        values, ranks = np.unique(compared[is_present], return_inverse=True)
+        levels = np.full(len(compared), len(values))
+        levels[is_present] = ranks
         sample = numbers.gather_every(len(numbers) // SAMPLE_ROWS + 1).drop_nulls()
         step = _grid_step(sample.to_numpy())
         with np.errstate(all="ignore"):

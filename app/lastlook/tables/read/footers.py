@@ -8,7 +8,7 @@ import polars as pl
 from lastlook.protocol.task import Array
 from lastlook.tables.read.cell_patterns import SUMMARY, is_value, tidy
 from lastlook.tables.read.grid import Grid, Record, spelled
-from lastlook.tables.read.numbers import parse_numbers
+from lastlook.tables.read.numbers import parse_numbers, plain_decimals
 
 TAIL_ROWS = 40
 SUMMED_COLUMNS = 6
@@ -92,6 +92,8 @@ def _numbers(cells: pl.Series) -> Array:
         return cells.to_numpy()
     if cells.dtype == pl.Struct and cells.struct["value"].dtype == pl.Float64:
         return cells.struct["value"].to_numpy()
+    if cells.dtype == pl.String and (plain := plain_decimals(cells)):
+        return plain.values.to_numpy()
     text = tidy(spelled(cells))
     is_date = text.drop_nulls().head(5).str.contains("[0-9][-/:][0-9]|[A-Za-z]{3}.*[0-9]{4}$").all()
     return np.full(len(text), np.nan) if is_date else parse_numbers(text).values.to_numpy()

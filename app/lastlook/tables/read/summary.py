@@ -49,8 +49,7 @@ def summarise(
 def _survey(column: pl.Series, generator: "np.random.Generator") -> tuple[int, pl.Series]:
     """The number of distinct values, and a few of them, drawn for each column on its own."""
     if column.dtype == pl.Float64:  # Sorting in numpy is several times faster than hashing.
-        numbers = np.unique(column.to_numpy())
-        unique = pl.Series(numbers[~np.isnan(numbers)])
+        unique = pl.Series(np.unique(column.drop_nulls().to_numpy()))
     else:
         unique = column.drop_nulls().unique(maintain_order=True)
     picks = generator.choice(len(unique), min(EXAMPLES, len(unique)), replace=False)
