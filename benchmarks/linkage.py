@@ -49,6 +49,11 @@ def as_csv(table: pl.DataFrame) -> bytes:
     return table.write_csv().encode()
 
 
+def stand_ins_kept(table: pl.DataFrame) -> ReadOptions:
+    """Such as -200, which it is one of the edits to fill."""
+    return ReadOptions(missing_in={column.name: [] for column in table if column.dtype.is_numeric()})
+
+
 def design(dataset: DatasetView) -> dict[str, object]:
     """On the number with the most values, so that any version of a table makes an experiment."""
     numbers = [column for column in dataset.columns if column.kind == "number" and column.distinct > 2]
@@ -66,7 +71,7 @@ def prepare(folder: Path, tables: Sequence[Path]) -> None:
         pass
     for path in tables:
         with Server(home := folder / path.name / "kept") as server:
-            dataset = DatasetView(**server.api.upload(path))
+            dataset = DatasetView(**server.api.upload(path, **stand_ins_kept(read(path)).model_dump()))
             first = server.api.submit("/experiments", name="A", split={"method": "random"}, **design(dataset))
             assert sum(first["rows"][each] for each in ("train", "validation", "test")) == dataset.rows
             server.api.unlock(first, server.api.finished(first["baseline_id"]))
@@ -82,7 +87,7 @@ def copy_of(home: Path) -> Iterator[Workspace]:
 
 
 def upload(workspace: Workspace, table: pl.DataFrame) -> DatasetView:
-    return datasets.upload(workspace, io.BytesIO(as_csv(table)), "table.csv", ReadOptions())
+    return datasets.upload(workspace, io.BytesIO(as_csv(table)), "table.csv", stand_ins_kept(table))
 
 
 def create(workspace: Workspace, dataset: DatasetView, **fields: object) -> ExperimentView:
