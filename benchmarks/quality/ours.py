@@ -46,7 +46,8 @@ def measure(case: Case, frame: pl.DataFrame, split: int, *, best: bool = False) 
         start_up = _cpu_seconds(server)
         frame.write_csv(file := Path(folder, "table.csv"))
         request = case.request | {"split": case.request.get("split", {}) | {"seed": split}}
-        experiment = client.upload(file).create_experiment("Quality", case.target, **request).wait()
+        dataset = client.upload(file, **case.reading)
+        experiment = dataset.create_experiment("Quality", case.target, **request).wait()
         first_network = _search(experiment)
         advised, first = experiment.suggested(), experiment.runs()[0]
         final = experiment.unlock(first if best else advised, confirm=experiment.name)

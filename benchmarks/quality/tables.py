@@ -18,12 +18,13 @@ MOST_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Case:
-    """`request` is what a user must say besides the target. `in_time` tables get a split by time."""
+    """`request` and `reading` are what a user must say. `in_time` tables get a split by time."""
 
     read: Callable[[], pl.DataFrame]
     target: str
     without: list[str] = field(default_factory=list)
     request: dict[str, Any] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
     in_time: bool = False
     most_rows: int = MOST_ROWS
 
@@ -35,8 +36,8 @@ class Case:
         return frame[np.sort(np.random.default_rng(split).permutation(frame.height)[: self.most_rows])]
 
 
-def from_r(package: str, table: str) -> Callable[[], pl.DataFrame]:
-    return lambda: read_table(peers.r_table(package, table), ask=False).frame
+def from_r(package: str, table: str, **options: Any) -> Callable[[], pl.DataFrame]:
+    return lambda: read_table(peers.r_table(package, table), ReadOptions(**options), ask=False).frame
 
 
 def from_file(name: str, **options: Any) -> Callable[[], pl.DataFrame]:
@@ -54,6 +55,8 @@ def generated(rows: int) -> pl.DataFrame:
     return pl.DataFrame(x.round(5), nan_to_null=True).with_columns(pl.DataFrame(labels | {"y": y.round(4)}))
 
 
+# One time is mistyped, which raises a question. Every tool gets these columns as labels.
+CLOCKS = {"kinds": {"CaptureTime": "category", "ReleaseTime": "text"}}
 REPORT = {
     "hotel_rates": Case(from_r("modeldata", "hotel_rates"), "avg_price_per_room", in_time=True),
     "stackoverflow": Case(from_r("modeldata", "stackoverflow"), "Salary"),
@@ -64,7 +67,7 @@ REPORT = {
     "HousePrices": Case(from_r("AER", "HousePrices"), "price"),
     "spam7": Case(from_r("DAAG", "spam7"), "yesno"),
     "bdims": Case(from_r("openintro", "bdims"), "wgt"),
-    "Hawks": Case(from_r("Stat2Data", "Hawks"), "Species", in_time=True),
+    "Hawks": Case(from_r("Stat2Data", "Hawks", **CLOCKS), "Species", reading=CLOCKS, in_time=True),
 }
 IN_TIME = {
     "Bike hire": Case(from_file("day.csv"), "cnt", ["casual", "registered"], in_time=True),

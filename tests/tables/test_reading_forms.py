@@ -159,3 +159,8 @@ def test_quoted_cells_are_cut_as_they_were_written(path, rows, padding, block):
     path.write_text("p,q\n" + "".join(",".join(row) + "\n" for row in enclosed))
     with patch.object(delimited, "BLOCK_CHARACTERS", block):
         assert read_table(path, ReadOptions(header=1, separator=",")).frame.rows() == [*map(tuple, cells)]
+
+
+def test_a_numbered_label_is_no_amount_with_a_unit(read):
+    table = read("n,x\n" + "".join(f"{i},{'1. Never' if i % 10 else '2. Often'}\n" for i in range(50)))
+    assert (table.reading.kinds["x"], table.reading.notes) == ("category", [])

@@ -102,6 +102,7 @@ def _without_unit(text: pl.Series) -> tuple[pl.Series, str | None]:
     digits = parts["sign"] + parts["digits"]
     if re.fullmatch(SIGN, unit):
         return digits.zip_with(has_it, text), unit
+    has_it &= ~digits.str.ends_with(".")  # 1. White is a numbered label.
     return (without(digits, ~has_it), unit) if has_it.sum() * 2 > digits.count() else (text, None)
 
 
