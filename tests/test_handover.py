@@ -161,6 +161,21 @@ def test_the_readme_is_a_model_card(final):
     assert re.search(r"RMSE: .*95% interval.*coverage.*The test was fresh.*Limits", card, re.S)
 
 
+def test_the_card_gives_units_and_tells_near_ends_apart(own):
+    count = pl.int_range(300) % 97
+    table = make_table().with_columns(
+        far=10**9 + count, share=pl.format("{}%", count), lap=pl.format("{}:30", count)
+    )
+    run = own.api.finished(own.api.experiment(table, folds=2)["baseline_id"])
+    card = zipfile.ZipFile(io.BytesIO(own.api.get(f"/runs/{run['id']}/bundle").content)).read("README.txt")
+    for wanted in (
+        "number, 1000000000 to 1000000096",
+        "number, in %, 0 to 96",
+        "number, in seconds, 30 to 5790",
+    ):
+        assert wanted in card.decode()
+
+
 def test_the_loader_takes_frames_and_needs_no_torch(final):
     script = (
         "import lastlook, polars, sys; row = polars.DataFrame({'a': 0, 'b': 1, 'c': 0.5, 'colour': 'red'});"
@@ -187,6 +202,7 @@ def test_the_model_server_describes_its_columns_and_keeps_the_guards(final):
         assert http.post("/predict", json=[row]).json() == [answer]
         for body in [row | {"a": "big"}, {"a": 1}, [], row | {"a": [1]}, "text"]:
             assert http.post("/predict", json=body).status_code == 422
+        assert "'a' holds a list" in http.post("/predict", json=row | {"a": [1]}).json()["detail"]
         for header in [{"Host": "example.com"}, {"Origin": "http://example.com"}]:
             assert http.post("/predict", json=row, headers=header).status_code == 403
         assert http.get("/").json()["detail"]
@@ -204,7 +220,7 @@ def test_page_loader_model_server_and_onnx_agree(own, data, tmp_path, case):
         target = "measured log solubility in mols per litre"
         table = pl.read_csv(data / "delaney-processed.csv").select("smiles", target)
         new = pl.DataFrame(
-            {"smiles": ["CCCCCCCCCCCCCN", "Oc1ccccc1CCCl", "[U](F)(F)(F)(F)(F)F", "not_a_molecule"]}
+            {"smiles": ["CCCCCCCCCCCCCN", "Oc1ccccc1CCCl", "[U](F)(F)(F)(F)(F)F", "C" * 90, "not_a_molecule"]}
         )
     else:
         table, target, new = make_table(400), "y", make_table(40).drop("y")
@@ -242,9 +258,15 @@ def test_page_loader_model_server_and_onnx_agree(own, data, tmp_path, case):
     )
 
     if case == "ESOL":
-        assert expected["smiles"].equals(new["smiles"]) and given.to_list() == [True, True, True, False]
+        assert expected["smiles"].equals(new["smiles"]) and given.to_list() == [True] * 4 + [False]
         far, unread = "'smiles' is unlike every training molecule", "'smiles' is not a readable molecule"
-        assert expected["warning"].to_list() == [None, None, far, unread]
+        assert expected["warning"].to_list() == [
+            None,
+            None,
+            far,
+            far.replace("unlike", "larger than"),
+            unread,
+        ]
         assert "smiles" in pl.read_csv(api.get(f"{path}/predictions.csv").content).columns
 
 

@@ -117,6 +117,37 @@ def test_create_straight_after_a_new_target_takes_its_task(page, api):
     assert (made["target"], made["task"]) == ("a", "regression")
 
 
+def test_a_chosen_split_outlasts_a_new_target(page, api):
+    upload(page, make_table().with_columns(batch=pl.int_range(300) % 20))
+    field(page, "Split").select_option('"group"')
+    page.locator("[name='split.column']").select_option(label="batch")
+    page.get_by_role("radio", name="One validation set").check()
+    field(page, "Target").select_option(label="a")
+    made = api.read(f"/experiments/{create_experiment(page)}")
+    assert (made["target"], made["split"]["column"], made["folds"]) == ("a", "batch", 1)
+
+
+def test_a_correction_that_renames_columns_stops_at_the_form(page):
+    upload(page, make_table().select("y", "colour", side=pl.col("a") > 0))
+    field(page, "Target").select_option(label="colour")
+    open_corrections(page)
+    fill(page, Header_line=0)
+    press(page, "Create experiment")
+    expect(page.locator("#new-experiment")).to_contain_text("The correction changed the columns")
+    expect(field(page, "Target")).to_have_value('"column_2"')
+
+
+def test_a_damaged_dataset_can_be_deleted(page, server, expected_errors):
+    expected_errors.append("status of 409")
+    id = server.api.upload(make_table())["id"]
+    [(name,)] = server.sql("SELECT table_file FROM datasets WHERE id = ?", id)
+    server.workspace.files.path(name).write_bytes(b"damaged")
+    page.goto(f"/datasets/{id}")
+    press(page, "Delete this dataset")
+    expect(page).to_have_url(f"{server.url}/")
+    assert server.api.get(f"/datasets/{id}").status_code == 404
+
+
 def test_a_kind_a_label_and_the_header_are_corrected_together(page):
     upload(
         page, b"7,9,5\n" + b"".join(b"%d,%d.5,%s\n" % (i % 3, i, b"NA" if i % 2 else b"5x") for i in range(9))

@@ -24,6 +24,10 @@ def test_the_threshold_on_the_screen_is_the_plans_and_a_second_tab_is_led_to_the
     follow(page, "Choose for the final test")
     expect(page.locator("#steps")).to_contain_text("above 0.2")
     expect(page.locator("#checks li")).to_have_count(5)
+    field(page, "Run").select_option(str(experiment["baseline_id"]))
+    expect(page.locator("#steps")).to_contain_text("above 0.5")
+    field(page, "Run").select_option(str(run["id"]))
+    page.locator("#f-threshold").fill("0.2")
     page.get_by_text("Scores by subgroup").click()
     for name in ("colour", "a"):
         page.get_by_role("checkbox", name=name, exact=True).check()

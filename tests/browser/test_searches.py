@@ -25,6 +25,12 @@ def test_four_settings_and_three_seeds_are_twelve_live_curves(page, api):
     expect(page.locator("#status")).to_have_text("stopped")
     assert len(trace(page, "Restored checkpoint")["x"]) == 12
 
+    # The second half of a double click on Stop all.
+    asked = []
+    page.on("request", lambda request: asked.append(request.method))
+    page.get_by_role("button", name="Resume all").dispatch_event("click", {"detail": 2})
+    page.wait_for_timeout(200)
+    assert "POST" not in asked
     press(page, "Resume all")
     wait_for(lambda: api.read(f"/experiments/{experiment['id']}/runs", status="running")["total"] == 4)
     press(page, "Stop all")

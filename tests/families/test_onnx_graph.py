@@ -171,3 +171,11 @@ def test_free_text_is_pointed_to_the_bundle():
     schema = schema_of([]).model_copy(update={"texts": ["review"]})
     with pytest.raises(LastlookError, match=r"'review'.*bundle"):
         to_onnx(schema, Predictor.mean_of(Model(BoostingSettings(), None, {})), 0.5)
+
+
+@pytest.mark.parametrize("settings", SETTINGS[6:9], ids=["native", "one-hot", "forest"])
+def test_trees_agree_on_whole_hours_where_waves_cross_zero(settings):
+    hours = pl.datetime_range(datetime(2023, 1, 1), datetime(2023, 2, 1), "1h", eager=True)
+    frame = pl.DataFrame({"when": hours, "y": np.random.default_rng(0).normal(size=len(hours))})
+    schema = schema_of([], {"when": "date"})
+    check(schema, [train(schema, settings, frame)], frame)

@@ -202,3 +202,13 @@ def test_stop_ends_a_long_linear_fit_and_frees_its_worker(rig, api, experiment):
     api.submit(f"/runs/{run['id']}/resume")
     rig.add_worker()
     assert_like_twin(rig, experiment, run)
+
+
+def test_runs_stopped_before_a_score_are_no_tries(rig, api, experiment):
+    path = f"/experiments/{experiment['id']}"
+    search = api.submit(f"{path}/searches", grid={"dropout": [0, 0.1]})
+    assert api.read(f"{path}/standing")["tries"] == 2
+    api.submit(f"/searches/{search['id']}/stop")
+    rig.add_worker()
+    api.settle(experiment)
+    assert api.read(f"{path}/standing")["tries"] == 0

@@ -46,6 +46,7 @@ class Seen(BaseModel):
     levels: list[str] | None = None
     molecules: bytes = b""
     least_similarity: float = 0.0
+    most_atoms: int | None = None
 
     @classmethod
     def of(cls, column: pl.Series, kind: Kind) -> Self:
@@ -63,7 +64,7 @@ class Seen(BaseModel):
             seen.least_similarity = min(
                 USUAL_SIMILARITY, float(np.quantile(np.append(nearest, 1), LONELY_SHARE))
             )
-            seen.molecules = known.tobytes()
+            seen.molecules, seen.most_atoms = known.tobytes(), int(chem.atom_counts(column).max())
         return seen
 
     @cached_property
@@ -72,13 +73,12 @@ class Seen(BaseModel):
 
     @property
     def span(self) -> str:
-        low, high = (
-            str(np.datetime64(int(end * MICROSECONDS_A_DAY), "us"))[:10]
-            if self.kind == "date"
-            else f"{end:.6g}"
-            for end in self.ends or (0, 0)
-        )
-        return f"{low} to {high}"
+        low, high = ends = self.ends or (0, 0)
+        if self.kind == "date":
+            return " to ".join(str(np.datetime64(int(end * MICROSECONDS_A_DAY), "us"))[:10] for end in ends)
+        # Ends that are near each other need more digits to differ.
+        digits = 6 + int(np.log10(np.clip(abs(high) / (high - low or np.inf), 1, 1e9)))
+        return f"{low:.{digits}g} to {high:.{digits}g}"
 
     def meant(self, labels: set[str]) -> dict[str, str]:
         """The one level that each label is another spelling of."""
@@ -185,3 +185,7 @@ def _strange_molecules(name: str, seen: Seen, column: pl.Series) -> Iterator[Rem
     known = known[: len(known) - len(known) % chem.SKETCH_BYTES].reshape(-1, chem.SKETCH_BYTES)
     is_far = chem.nearest(sketches, known, seen.least_similarity) < seen.least_similarity
     yield Remark((is_read & is_far)[places], f"'{name}' is unlike every training molecule")
+    # A fingerprint cannot tell a long chain from a short one.
+    if seen.most_atoms:
+        is_larger = chem.atom_counts(column) > seen.most_atoms
+        yield Remark(is_read[places] & is_larger, f"'{name}' is larger than every training molecule")

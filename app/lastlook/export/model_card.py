@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from lastlook.export.bundle import Card
-from lastlook.export.domain import Seen
 from lastlook.families.registry import family_of
 from lastlook.protocol.formatting import counted, joined, listed, show_estimate, show_number
 from lastlook.protocol.metrics import METRICS
+from lastlook.tables.read.numbers import FRACTION, HOURS_FIRST, MINUTES_FIRST
 
+UNIT_WORDS = {HOURS_FIRST: "seconds", MINUTES_FIRST: "seconds", FRACTION: "fractions of 1"}
 USE = """\
     lastlook predict THIS.zip NEW_ROWS.csv -o predictions.csv
     lastlook serve-model THIS.zip
@@ -49,7 +50,8 @@ def _model(card: Card) -> Iterator[str]:
     if len(design.classes) == 2:
         yield f"A row is called {design.classes[1]!r} when its probability is above {card.threshold:g}."
     methods = dict.fromkeys(family_of(part.settings).method(design.task) for part in card.parts.values())
-    yield f"Method: {joined(methods)}, averaged over {counted(len(card.entries), 'fit')}."
+    averaged = f", averaged over {len(card.entries):,} fits" * (len(card.entries) > 1)
+    yield f"Method: {joined(methods)}{averaged}."
     yield f"Data: {card.source.name!r}, {counted(card.source.rows)}. Split: {design.split.method}."
     if card.validation_score is not None:
         score = f"{METRICS[design.metric].label} {show_number(card.validation_score)}"
@@ -57,14 +59,18 @@ def _model(card: Card) -> Iterator[str]:
 
 
 def _columns(card: Card) -> Iterator[str]:
-    for name, kind in card.design.features.items():
-        seen = card.domain.columns.get(name) if card.domain else None
-        yield f"    {name!r}: {kind}{described(seen) if seen else ''}"
+    return (f"    {name!r}: {described(card, name)}" for name in card.design.features)
 
 
-def described(seen: Seen) -> str:
-    values = seen.span if seen.ends else listed(seen.levels or [], 20)
-    return f", {values}" * bool(values) + f", {seen.missing:.1%} missing" * bool(seen.missing)
+def described(card: Card, name: str) -> str:
+    """A feature's kind and unit, and what training saw of it."""
+    unit = card.reading.units.get(name)
+    parts: list[str] = [card.design.features[name], f"in {UNIT_WORDS.get(unit, unit)}" if unit else ""]
+    if card.domain and (seen := card.domain.columns.get(name)):
+        parts.append(seen.span if seen.ends else listed(seen.levels or [], 20))
+        parts.append(f"up to {seen.most_atoms} atoms" * bool(seen.most_atoms))
+        parts.append(f"{seen.missing:.1%} missing" * bool(seen.missing))
+    return ", ".join(filter(None, parts))
 
 
 def _result(card: Card) -> Iterator[str]:

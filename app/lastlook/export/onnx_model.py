@@ -20,11 +20,11 @@ from lastlook.protocol.experiment import Schema
 from lastlook.protocol.formatting import listed
 from lastlook.protocol.preprocessing import Preprocessing
 from lastlook.protocol.preprocessing.categories import CategoryColumn
+from lastlook.protocol.preprocessing.inputs import MICROSECONDS_A_DAY
 from lastlook.protocol.preprocessing.numbers import SOFT_LIMIT, DateColumn, NumberColumn
 from lastlook.protocol.task import Weights
 
 MAX_WEIGHT_BYTES = 2_000_000_000  # One protobuf message holds less than 2 GiB.
-SECONDS_A_DAY = 86_400.0
 
 MOLECULES = "SMILES are not read here: compute their inputs with lastlook.tables.chem.molecule_features."
 
@@ -96,7 +96,10 @@ def _matrix(graph: Graph, preprocessing: Preprocessing) -> str:
 def _numbers(graph: Graph, columns: Sequence[NumberColumn | DateColumn]) -> list[_Block]:
     fill, low, high, centre, scale = np.array([(c.fill, c.low, c.high, c.centre, c.scale) for c in columns]).T
     given = graph.op("Concat", *(graph.columns[column.name] for column in columns), axis=1)
-    values = graph.op("Div", given, [SECONDS_A_DAY if column.kind == "date" else 1.0 for column in columns])
+    # In the steps of `as_number`, since a tree can split on the last bit of a date.
+    values = given
+    for factor in 1e6, 1 / MICROSECONDS_A_DAY:
+        values = graph.op("Mul", values, [factor if column.kind == "date" else 1.0 for column in columns])
     missing = graph.op("IsNaN", values)
     filled = graph.op("Where", missing, fill, values)
     clipped = graph.op("Min", graph.op("Max", filled, low), high)
@@ -114,17 +117,23 @@ def _numbers(graph: Graph, columns: Sequence[NumberColumn | DateColumn]) -> list
         indicators = graph.cast(graph.op("Gather", missing, flagged, axis=1))
         blocks.append((indicators, [columns[place].name for place in flagged]))
     for place, column in enumerate(columns):
-        for period in column.periods if isinstance(column, DateColumn) else ():
-            turned = graph.op("Mul", graph.op("Gather", filled, [place], axis=1), 2 * math.pi)
-            # Before 1.29, onnxruntime has no Cos in double precision.
-            sine, half = (graph.op("Sin", graph.op("Div", turned, each)) for each in (period, 2 * period))
-            cosine = graph.op("Sub", 1.0, graph.op("Mul", graph.op("Mul", half, half), 2.0))
-            blocks += [(sine, [column.name]), (cosine, [column.name])]
-        if isinstance(column, NumberColumn) and column.knots:
+        if isinstance(column, DateColumn):
+            blocks += _waves(graph, column, graph.op("Gather", filled, [place], axis=1))
+        elif column.knots:
             beyond = graph.op("Sub", graph.op("Gather", scaled, [place], axis=1), column.knots[:-1])
             share = graph.op("Min", graph.op("Max", graph.op("Div", beyond, np.diff(column.knots)), 0.0), 1.0)
             blocks.append((graph.op("Sub", share, 0.5), [column.name] * len(column.knots[1:])))
     return blocks
+
+
+def _waves(graph: Graph, column: DateColumn, days: str) -> Iterable[_Block]:
+    turned = graph.op("Mul", days, 2 * math.pi)
+    for period in column.periods:
+        # Before 1.29, onnxruntime has no Cos in double precision.
+        sine, half = (graph.op("Sin", graph.op("Div", turned, each)) for each in (period, 2 * period))
+        for wave in sine, graph.op("Sub", 1.0, graph.op("Mul", graph.op("Mul", half, half), 2.0)):
+            is_noise = graph.op("Less", graph.op("Abs", wave), column.noise)
+            yield graph.op("Where", is_noise, 0.0, wave), [column.name]
 
 
 def _category(graph: Graph, column: CategoryColumn) -> list[_Block]:

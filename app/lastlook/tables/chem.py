@@ -98,6 +98,12 @@ def sketches(smiles: pl.Series) -> tuple[Array, Array]:
     return np.bitwise_or.reduce(_morgan(distinct).reshape(len(distinct), -1, SKETCH_BYTES), axis=1), places
 
 
+def atom_counts(smiles: pl.Series) -> Array:
+    """Of the atoms that are written out, which is quicker than parsing."""
+    written = smiles.str.extract(r"^\s*(\S*)")
+    return written.str.count_matches(r"\[[^\]]*\]|[BCNOPSFIbcnops]").fill_null(0).to_numpy()
+
+
 def nearest(sketches: Array, known: Array, enough: float, *, rank: int = 0) -> Array:
     """Tanimoto similarity to the nearest known molecule, or with rank 1 the second. It stops at `enough`."""
     best = np.zeros((len(sketches), rank + 1), np.float32)

@@ -19,8 +19,6 @@ from lastlook.web.listening import listen, url_of
 
 MOST_BYTES = 16 * 2**20
 
-Row = dict[str, bool | int | float | str | None]
-
 
 def serve(model: LoadedModel, host: str, port: int, token: str | None) -> None:
     if not token and not is_loopback(host):
@@ -49,8 +47,10 @@ def create_app(model: LoadedModel, token: str | None) -> FastAPI:
     app.openapi = lambda: _description(model)  # type: ignore[method-assign]
 
     @app.post("/predict", max_body_size=MOST_BYTES)
-    def predict(given: Annotated[Row | list[Row], Body()]) -> Response:
+    def predict(given: Annotated[Any, Body()]) -> Response:
         rows = given if isinstance(given, list) else [given]
+        if not all(isinstance(row, dict) for row in rows):
+            raise LastlookError("Send JSON: a row as an object of its columns, or a list of such rows.")
         names = list(dict.fromkeys(name for row in rows for name in row))
         if not names:
             raise LastlookError(
@@ -74,6 +74,8 @@ def create_app(model: LoadedModel, token: str | None) -> FastAPI:
 
 
 def _column(name: str, cells: list[Any]) -> pl.Series:
+    if any(isinstance(cell, list | dict) for cell in cells):
+        raise LastlookError(f"'{name}' holds a list or an object. Give it a single value.")
     if all(cell is None or (type(cell) in (int, float) and abs(cell) < 2**53) for cell in cells):
         return pl.Series(name, cells, pl.Float64, strict=False)
     return pl.Series(name, [cell if cell is None else str(cell) for cell in cells], pl.String)
@@ -91,7 +93,7 @@ def _description(model: LoadedModel) -> dict[str, Any]:
         )
         columns[name] = {
             "type": types,
-            "description": seen.kind + described(seen) * bool(card.domain),
+            "description": described(card, name),
             "examples": examples,
         }
     numbers = [f"probability_{label}" for label in design.classes] or ["low", "high"]

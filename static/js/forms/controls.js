@@ -5,9 +5,14 @@ import { currentView, show } from "../page.js";
 import { isChanged, valueOf, valuesOf } from "./values.js";
 
 // data-param keeps a control's value in the address, from which the server renders the page.
+// data-clears names the controls whose values were meant for its last one.
 function showValue(control) {
   const address = currentView();
-  const { param, type } = control.dataset;
+  const { param, type, clears } = control.dataset;
+  for (const name of clears?.split(" ") ?? []) {
+    address.searchParams.delete(name);
+    if (control.form.elements[name]) control.form.elements[name].value = "";
+  }
   const value = param === "position" ? control.selectedIndex : type === "member" ? valuesOf(control.form)[control.name] : valueOf(control);
   address.searchParams.delete(control.name);
   for (const each of [value ?? []].flat()) address.searchParams.append(control.name, each);

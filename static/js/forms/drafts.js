@@ -8,10 +8,12 @@ const CONTROLS = "form[data-draft] [name]:not([type=file], [type=hidden], [data-
 export const stored = () => JSON.parse(sessionStorage.getItem(visit())) ?? {};
 export const store = (entries) => sessionStorage.setItem(visit(), JSON.stringify({ ...stored(), ...entries }));
 
-/** A part whose id has changed is about something else, and starts afresh. */
+/** A part whose id has changed is about something else, and starts afresh, unless it has data-same-draft. */
 function keyOf(control) {
   const key = [control.name, control.type === "checkbox" ? control.value : ""];
-  for (let part = control; part !== control.form.parentElement; part = part.parentElement) key.push(part.getAttribute("id"));
+  for (let part = control; part !== control.form.parentElement; part = part.parentElement) {
+    if (!part.hasAttribute("data-same-draft")) key.push(part.getAttribute("id"));
+  }
   return key.join();
 }
 

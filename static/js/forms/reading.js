@@ -7,6 +7,8 @@ import { attempt } from "./problems.js";
 import { asking } from "./questions.js";
 import { isChanged, valuesOf } from "./values.js";
 
+const RENAMED = "The correction changed the columns. Check the target, the split and the columns left out before you create the experiment.";
+
 function corrections(form) {
   const before = JSON.parse(form.parentElement.getAttribute("options"));
   const options = valuesOf(form);
@@ -29,9 +31,13 @@ function correct(form, then = () => {}) {
   const send = async (answers) => {
     const api = `api/datasets/${form.parentElement.getAttribute("dataset")}/reread`;
     const { id, columns } = await call("POST", api, { ...corrections(form), ...answers });
-    const target = columns.findIndex(({ name }) => name === JSON.parse(document.getElementById("f-target").value));
+    const { options, selectedIndex } = document.getElementById("f-target");
+    const [before, names] = [[...options].map(({ value }) => JSON.parse(value)), columns.map(({ name }) => name)];
+    const byName = names.indexOf(before[selectedIndex]);
+    const target = byName < 0 && names.length === before.length ? selectedIndex : byName;
     await go(`datasets/${id}${target < 0 ? "" : `?target=${target}`}`, { sameVisit: true });
-    then();
+    if (before.every((name) => names.includes(name))) return then();
+    document.querySelector("#new-experiment .error.general").textContent = RENAMED;
   };
   return attempt(form, () => asking(form, send, () => correct(form, then)));
 }

@@ -44,3 +44,5 @@ on("submit", "form:not([action])", (form, event) => {
   if (api && (!question || confirm(question))) attempt(form, () => submit(form));
 });
 on("input", "form[data-done]", (form) => form.querySelector(".outcome").replaceChildren());
+// The second half of a double click would press whatever has taken the button's place, such as Resume for Stop.
+on("click", "form.action button", (_, event) => event.detail > 1 && event.preventDefault());

@@ -106,9 +106,12 @@ def standing(workspace: Workspace, experiment_id: int, search_id: int | None = N
         candidates = among.filter_by(role="candidate")
         scored = candidates.where(Run.score.is_not(None))
         unfinished = among.where(Run.status.in_(ACTIVE))
-        tries, active = (
-            session.scalar(runs.with_only_columns(func.count())) or 0 for runs in (candidates, unfinished)
+        untried = candidates.filter_by(status="stopped", score=None)
+        launched, dropped, active = (
+            session.scalar(runs.with_only_columns(func.count())) or 0
+            for runs in (candidates, untried, unfinished)
         )
+        tries = launched - dropped
         best = scored.filter_by(archived=False).order_by(best_first(experiment), Run.id)
         top = session.scalars(best.limit(2)).all()
         suggested, versus, caution = baseline, None, None

@@ -41,7 +41,7 @@ def blocks_of(features: pl.DataFrame, kinds: Mapping[str, str]) -> Iterator[Bloc
 
 def as_number(series: pl.Series) -> pl.Series:
     if series.dtype == pl.Datetime:
-        return series.cast(pl.Datetime("us")).cast(pl.Float64) / MICROSECONDS_A_DAY
+        return series.cast(pl.Datetime("us")).cast(pl.Float64) * (1 / MICROSECONDS_A_DAY)
     return series if series.dtype == pl.Float64 else series.cast(pl.Float64)
 
 

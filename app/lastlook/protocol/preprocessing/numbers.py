@@ -26,6 +26,7 @@ NORMAL_IQR = 1.349  # In standard deviations.
 
 # The day, the week and the year, in days, each with the number of its harmonics.
 CYCLES = {1.0: 3, 7.0: 3, 365.2425: 2}
+WAVE_NOISE = 1e-8
 
 
 class Scaled(BaseModel):
@@ -59,15 +60,21 @@ class NumberColumn(Scaled):
 class DateColumn(Scaled):
     """Days since 1970 as a number, then `sin` and `cos` of `2π days / period` for each period.
 
-    The cycles read the filled days before they are clipped.
+    The cycles read the filled days before they are clipped. If `snapped`, a wave that is zero but for
+    rounding is zero, or trees would split on the rounding.
     """
 
     kind: Literal["date"] = "date"
     periods: list[float]
+    snapped: bool = False
 
     @property
     def width(self) -> int:
         return 1 + self.indicator + 2 * len(self.periods)
+
+    @property
+    def noise(self) -> float:
+        return WAVE_NOISE * self.snapped
 
 
 def most_ramps(rows: int) -> int:
@@ -113,7 +120,7 @@ def _fit_block(columns: list[pl.Series], encoding: Encoding) -> Iterator[NumberC
             "gaps": encoding.native and not is_bit,
         }
         if series.dtype == pl.Datetime:
-            yield DateColumn(**scaling, periods=_periods(present))
+            yield DateColumn(**scaling, periods=_periods(present), snapped=encoding.native)
         else:
             scaled = (present.clip(low, high) - centre) / scale
             yield NumberColumn(**scaling, knots=_knots(scaled, encoding.bins))
@@ -210,21 +217,22 @@ class NumberWriter:
         for i, column in enumerate(columns):
             first = starts[i] + 1 + column.indicator
             if isinstance(column, DateColumn):
-                waves += [(i, first + 2 * k, period) for k, period in enumerate(column.periods)]
+                waves += [(i, first + 2 * k, period, column.noise) for k, period in enumerate(column.periods)]
             else:
                 pieces += [
                     (i, first + k, low, high - low) for k, (low, high) in enumerate(pairwise(column.knots))
                 ]
-        # Each is its source column, its place, and its period or its start and length.
+        # Each is its source column, its place, and its period and noise or its start and length.
         self.waves, self.pieces = ([*map(np.array, zip(*each, strict=True))] for each in (waves, pieces))
 
     def write(self, matrix: Array, numbers: Array) -> None:
         missing = np.isnan(numbers)
         values = np.where(missing, self.fill, numbers)
         if self.waves:
-            sources, places, periods = self.waves
+            sources, places, periods, noise = self.waves
             angles = 2 * np.pi * values[:, sources] / periods
-            matrix[:, places], matrix[:, places + 1] = np.sin(angles), np.cos(angles)
+            for after, wave in enumerate((np.sin(angles), np.cos(angles))):
+                matrix[:, places + after] = np.where(np.abs(wave) < noise, 0, wave)
         np.minimum(np.maximum(values, self.low, out=values), self.high, out=values)
         values -= self.centre
         values /= self.scale

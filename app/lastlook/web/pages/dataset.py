@@ -5,10 +5,12 @@ from typing import get_args
 from fastapi import APIRouter, Request, Response
 
 from lastlook.actions.data import datasets, experiments, reuse
+from lastlook.errors import DamagedError
 from lastlook.protocol.experiment import DEFAULT_FOLDS, SplitSpec
 from lastlook.protocol.metrics import metrics_of
 from lastlook.protocol.task import Kind, Task
 from lastlook.schemas.requests import ExperimentRequest, Id
+from lastlook.store.workspace import Workspace
 from lastlook.tables.design.row_sets import UNGROUPED_CHOICES
 from lastlook.tables.read.options import ReadOptions
 from lastlook.tables.samples import SAMPLES
@@ -22,6 +24,14 @@ router = APIRouter()
 @router.get("/datasets/{id}")
 def dataset_page(request: Request, workspace: Space, id: Id, target: int | None = None) -> Response:
     """`target` is a column's position: its name could be anything, even empty."""
+    try:
+        return _page(request, workspace, id, target)
+    except DamagedError as error:
+        about = {"status": error.status, "message": str(error), "dataset_id": id}
+        return render(request, "damaged_dataset.html", status_code=error.status, **about)
+
+
+def _page(request: Request, workspace: Workspace, id: int, target: int | None) -> Response:
     with workspace.snapshot() as now:
         dataset, past, doubts = datasets.get(now, id), reuse.history(now, id), reuse.doubts(now, id)
         name = experiments.unused_name(now, dataset.name.rsplit(".", 1)[0].strip()[:190] or "Experiment")
