@@ -85,3 +85,13 @@ def test_a_note_from_a_second_window_changes_only_the_note(context, page, api):
     save(second, Name="Second name")
     for note in ("Another", "A third"):
         assert save(page, Note=note) == ("Second name", True, note)
+
+
+def test_each_family_keeps_what_was_typed_for_it(page, api):
+    page.goto(f"/experiments/{api.experiment()['id']}/launch")
+    fill(page, Learning_rate="0.07")
+    follow(page, "Boosting")
+    expect(field(page, "Hidden layers")).to_have_count(0)
+    expect(field(page, "Learning rate")).not_to_have_value("0.07")
+    follow(page, "Network")
+    expect(field(page, "Learning rate")).to_have_value("0.07")

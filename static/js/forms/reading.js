@@ -1,7 +1,7 @@
 // Corrections to how a dataset was read. They make a new dataset, and the experiment's form goes along to it.
 
 import { call } from "../api.js";
-import { on } from "../dom.js";
+import { element, on } from "../dom.js";
 import { go } from "../page.js";
 import { attempt } from "./problems.js";
 import { asking } from "./questions.js";
@@ -37,7 +37,7 @@ function correct(form, then = () => {}) {
     const target = byName < 0 && names.length === before.length ? selectedIndex : byName;
     await go(`datasets/${id}${target < 0 ? "" : `?target=${target}`}`, { sameVisit: true });
     if (before.every((name) => names.includes(name))) return then();
-    document.querySelector("#new-experiment .error.general").textContent = RENAMED;
+    document.getElementById("renamed").append(element("p", { className: "notice warn small" }, RENAMED));
   };
   return attempt(form, () => asking(form, send, () => correct(form, then)));
 }
