@@ -5,11 +5,11 @@ BIN := .venv/bin
 run: .venv/run.stamp
 	@exec $(BIN)/lastlook serve $(ARGS)
 
-# Two test processes fill two cores, so the libraries' own thread pools would only spin.
+# Three test processes fill two cores, so the libraries' own thread pools would only spin.
 # The tests start hundreds of processes, which must not each compile the source.
 test: lint browser
 	$(BIN)/python -m compileall -q app worker migrations testbed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from testbed.rig import working_rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """What the imports made lives for good, and need not be searched for garbage."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

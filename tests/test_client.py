@@ -4,6 +4,9 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -231,3 +234,11 @@ def test_an_unreachable_server_gets_a_plain_message():
 def test_an_unlock_waits_for_the_baseline(server):
     experiment = Client(server.url).upload(make_table()).create_experiment("At once", "y")
     assert experiment.unlock(experiment.baseline_id, confirm="At once").status == "finished"
+
+
+def test_a_connection_outlasts_the_five_seconds_that_a_client_keeps_it(server):
+    with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
+        for pause in (5.5, 0):
+            connection.request("GET", "/api/health")
+            assert b"workers" in connection.getresponse().read()
+            time.sleep(pause)

@@ -26,7 +26,7 @@ from lastlook.store.upgrade import upgrade
 from lastlook.store.workspace import Workspace, plain_storage_errors
 from lastlook.supervisor import supervised_workers
 from lastlook.web.app import create_app
-from lastlook.web.listening import listen, url_of
+from lastlook.web.listening import config_of, listen, url_of
 
 GRACE_SECONDS = 1.0
 
@@ -59,7 +59,7 @@ def serve(
         token = _stored_token(workspace) if generated else token or None
 
         app = create_app(workspace, token)
-        server = _PromptServer(uvicorn.Config(app, log_level="warning", ws="none"))
+        server = _PromptServer(config_of(app))
         app.state.hub.closing = lambda: server.should_exit
 
         url = url_of(host, listener.getsockname()[1])

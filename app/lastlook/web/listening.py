@@ -3,6 +3,9 @@
 import errno
 import socket
 
+import uvicorn
+from starlette.types import ASGIApp
+
 from lastlook.errors import ConflictError, LastlookError
 
 
@@ -25,3 +28,8 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(host: str, port: int) -> str:
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+
+
+def config_of(app: ASGIApp) -> uvicorn.Config:
+    # Longer than clients keep an idle connection, or it could close just as they send on it.
+    return uvicorn.Config(app, log_level="warning", ws="none", timeout_keep_alive=75)

@@ -15,7 +15,7 @@ from lastlook.export.model_card import described
 from lastlook.machine import is_loopback
 from lastlook.web.errors import handle_errors
 from lastlook.web.guards import Guard
-from lastlook.web.listening import listen, url_of
+from lastlook.web.listening import config_of, listen, url_of
 
 MOST_BYTES = 16 * 2**20
 
@@ -24,7 +24,7 @@ def serve(model: LoadedModel, host: str, port: int, token: str | None) -> None:
     if not token and not is_loopback(host):
         raise LastlookError(f"Other machines could reach {host}, so it needs a token. Give --token.")
     with listen(host, port) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(model, token), log_level="warning", ws="none"))
+        server = uvicorn.Server(config_of(create_app(model, token)))
         url = url_of(host, listener.getsockname()[1])
         print(
             f"The model is at {url}/predict and is described at {url}/openapi.json. Ctrl-C stops it.",
