@@ -1,5 +1,6 @@
 """Batched matrix products, by whichever library is quicker on this processor."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,8 +12,6 @@ from torch import Tensor
 CPU_FACTS = Path("/proc/cpuinfo")
 IS_AMD = CPU_FACTS.exists() and "AuthenticAMD" in CPU_FACTS.read_text()[:1000]
 LARGE = 2**20
-# With fewer inputs than fill its vectors, MKL takes three times as long for a weight's gradient.
-NARROW, LARGE_IF_NARROW = 16, 2**12
 
 # (left, right, out, bias or None)
 Product = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
@@ -20,9 +19,8 @@ Product = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
 
 def product_for(sizes: Sequence[int], device: str) -> Product:
     """By one fit's units, inputs and rows alone, so that its rounding does not depend on its stack."""
-    units, inputs, rows = sizes
-    is_slow = units * inputs * rows >= LARGE or (inputs < NARROW and units * rows >= LARGE_IF_NARROW)
-    return _by_numpy if IS_AMD and is_slow and min(sizes) > 1 and device == "cpu" else _by_torch
+    is_large = math.prod(sizes) >= LARGE and min(sizes) > 1
+    return _by_numpy if IS_AMD and is_large and device == "cpu" else _by_torch
 
 
 def _by_torch(left: Tensor, right: Tensor, out: Tensor, bias: Tensor | None) -> Tensor:
