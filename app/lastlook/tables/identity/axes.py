@@ -18,6 +18,8 @@ SAMPLE_ROWS = 200
 GRID_SLACK, RANK_SLACK = 0.01, 0.05
 # Shares of a new column's cells that an old one must know, for the two to be in the same units.
 VALUES_KNOWN, GRID_KNOWN = 0.5, 0.8
+# The share of its distinct values that an old column must have, for them to be the very same.
+SAME_VALUES = 0.8
 LEAST_OVERLAP = 0.3
 # So few levels all stay when rows are filtered, if their number does.
 FEW_LEVELS = 30
@@ -56,7 +58,7 @@ class Axis:
     @cached_property
     def has_same_values(self) -> bool:
         """Otherwise it is fitted to the ranks, and gives any stranger a near neighbour."""
-        return bool(np.isin(self.new.hashes, self.old.hashes).mean() >= GRID_KNOWN)
+        return bool(np.isin(self.new.hashes, self.old.hashes).mean() >= SAME_VALUES)
 
 
 def by_bits(axes: Iterable[Axis]) -> list[Axis]:
