@@ -57,12 +57,12 @@ def test_the_services_work_as_plain_processes(tmp_path):
         return launch(name, SERVICES[name]["healthcheck"]["test"][1:]).wait() == 0
 
     with ExitStack() as stack:
-        workers = [up("worker") for _ in range(2)]
+        workers = [up("worker") for _ in range(3)]
         assert not is_healthy("web")
         web = up("web")
         url = re.search(r"http://\S+", web.stdout.readline()).group()
         client = Client(url, TOKEN)
-        wait_for(lambda: client.health().workers == 2)
+        wait_for(lambda: client.health().workers == 3)
         assert is_healthy("web")
         assert is_healthy("worker")
         with pytest.raises(LastlookError, match="needs its token"):
@@ -71,7 +71,7 @@ def test_the_services_work_as_plain_processes(tmp_path):
 
         for process in (*workers, web):
             process.terminate()
-        assert [process.wait() for process in (*workers, web)] == [0, 0, 0]
+        assert [process.wait() for process in (*workers, web)] == [0, 0, 0, 0]
         # Another container's worker beats on the same volume.
         (tmp_path / "data/workers/elsewhere").touch()
         assert not is_healthy("worker")

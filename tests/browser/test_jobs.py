@@ -43,7 +43,6 @@ def test_reporting_solubility_on_unseen_scaffolds(page, api, data):
     field(page, "Split").select_option(label="by molecular scaffold")
     page.get_by_text("Leave out columns").click()
     page.get_by_role("checkbox", name="ESOL predicted").check()
-    page.get_by_role("radio", name="One validation set").check()
     fill(page, Name="Solubility")
     experiment = api.read(f"/experiments/{create_experiment(page)}")
     assert experiment["split"]["method"] == "scaffold"

@@ -32,7 +32,9 @@ def encode(training, other=None, bins=0):
     return Preprocessing.fit(frames[0], Encoding(bins)).transform(frames[1])
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+# Another test's socket may be collected meanwhile. The upper mark prevails.
+@pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
+@pytest.mark.filterwarnings("error")
 @given(odd_frames, odd_frames, st.sampled_from([0, 1, 4]))
 def test_any_values_give_a_finite_matrix_that_survives_json(training, other, bins):
     fitted = Preprocessing.fit(training, Encoding(bins))
